@@ -1,0 +1,1 @@
+"""Compiles decision forests, and the array calculations around them, into one native kernel."""

@@ -1,0 +1,1 @@
+"""Decision forests as NumPy arrays, independent of the library that trained them."""

@@ -1,0 +1,96 @@
+"""The library-neutral forest. `evaluate.py` defines what it means."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# LightGBM reads any value of this magnitude or less as zero.
+ALMOST_ZERO = float(np.float32(1e-35))
+
+
+class Split(IntEnum):
+    """When a node sends a value to its right child. A missing value follows `missing_right`."""
+
+    AT_LEAST = 0  # x >= threshold, so never for a threshold of NaN
+    NONZERO_AT_LEAST = 1  # the same, but |x| <= ALMOST_ZERO is missing too
+    MEMBER = 2  # x is one of the node's members
+    FLOORED_MEMBER = 3  # floor(x) is one
+    TRUNCATED_MEMBER = 4  # trunc(x) is one, so -0.5 is category 0
+
+
+@dataclass(frozen=True, eq=False)
+class LinearLeaves:
+    """A leaf gives `constant` plus its terms, added in order.
+
+    Features of magnitude `ALMOST_ZERO` or less count as zero. If any of a leaf's features is
+    missing, it gives its plain value instead.
+    """
+
+    constant: NDArray[np.float64]  # for each leaf
+    term_start: NDArray[np.int64]  # for each leaf, and one past the end
+    feature: NDArray[np.int32]  # for each term
+    coefficient: NDArray[np.float64]  # for each term
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Trees as flat arrays.
+
+    The nodes of a tree are contiguous and breadth first, all are reachable, and a right child
+    follows its sibling. Leaves are numbered through the whole forest in the order of their nodes.
+
+    A raw score starts from `base`, adds a leaf of each tree in tree order, is divided by the
+    number of rounds if `averaged`, multiplied by `scale`, and then has `bias` added. All of that
+    happens in the type of `leaf_values`.
+    """
+
+    n_features: int
+    feature_type: np.dtype[Any]  # float32 or float64: input is rounded to it before any test
+
+    tree_start: NDArray[np.int64]  # each tree's first node, and one past the end
+    tree_group: NDArray[np.int32]  # the first of the `leaf_width` outputs that a tree adds to
+    round_start: NDArray[np.int64]  # each round's first tree, and one past the end
+
+    # For each node. Only `left` means anything in a leaf, where the others are zero.
+    left: NDArray[np.int32]  # counted from the tree's first node; -1 in a leaf
+    feature: NDArray[np.int32]
+    split: NDArray[np.uint8]  # a `Split`
+    threshold: NDArray[np.float64]  # for a membership test, the number of its set
+    missing_right: NDArray[np.bool_]
+
+    set_start: NDArray[np.int64]  # each set's first member, and one past the end
+    members: NDArray[np.float64]  # ascending within a set, never NaN
+
+    leaf_values: NDArray[np.floating[Any]]  # leaves x leaf_width, float32 or float64
+    leaf_id: NDArray[np.int32]  # what the training library calls each leaf
+    base: NDArray[np.floating[Any]]  # for each output
+    linear: LinearLeaves | None = None
+
+    averaged: bool = False
+    scale: float = 1.0
+    bias: NDArray[np.floating[Any]] | None = None  # for each output; only with the first round
+    missing: float = math.nan  # a value of `feature_type` that is missing as well as NaN
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_group)
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.round_start) - 1
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.base)
+
+    @property
+    def leaf_width(self) -> int:
+        return int(self.leaf_values.shape[1])
+
+    @property
+    def score_type(self) -> np.dtype[Any]:
+        return self.leaf_values.dtype
