@@ -1,0 +1,170 @@
+"""Links: declarative steps from a row's raw scores to an answer, and their plain meaning.
+
+Each step computes in the precision of what it is given, with its constants rounded to that.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.errors import ModelError
+from bitgrove.forest import libm
+
+Rows = NDArray[Any]  # rows x width
+
+
+class Step:
+    """A subclass is a frozen dataclass whose fields are numbers, strings and booleans."""
+
+    def apply(self, x: Rows) -> Rows:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Multiply(Step):
+    factor: float
+
+    def apply(self, x: Rows) -> Rows:
+        return np.asarray(x * self.factor)
+
+
+@dataclass(frozen=True)
+class Divide(Step):
+    divisor: float
+
+    def apply(self, x: Rows) -> Rows:
+        return np.asarray(x / self.divisor)
+
+
+@dataclass(frozen=True)
+class Add(Step):
+    term: float
+
+    def apply(self, x: Rows) -> Rows:
+        return np.asarray(x + self.term)
+
+
+@dataclass(frozen=True)
+class Exp(Step):
+    def apply(self, x: Rows) -> Rows:
+        return libm.call("exp", x)
+
+
+@dataclass(frozen=True)
+class Sigmoid(Step):
+    exponent_cap: float = math.inf
+
+    def apply(self, x: Rows) -> Rows:
+        return np.asarray(1 / (1 + libm.call("exp", np.minimum(-x, self.exponent_cap))))
+
+
+@dataclass(frozen=True)
+class Softplus(Step):
+    def apply(self, x: Rows) -> Rows:
+        return libm.call("log1p", libm.call("exp", x))
+
+
+@dataclass(frozen=True)
+class SignedSquare(Step):
+    def apply(self, x: Rows) -> Rows:
+        return np.asarray(x * np.abs(x))
+
+
+@dataclass(frozen=True)
+class Above(Step):
+    """The class number, 0 or 1, of each column."""
+
+    threshold: float
+    inclusive: bool = False
+
+    def apply(self, x: Rows) -> Rows:
+        return (x >= self.threshold if self.inclusive else x > self.threshold).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Cast(Step):
+    dtype: str  # "float32" or "float64"; for class numbers also "int32"
+
+    def apply(self, x: Rows) -> Rows:
+        return x.astype(self.dtype)
+
+
+@dataclass(frozen=True)
+class Softmax(Step):
+    """The terms are totalled in column order and in float64, and the total is then rounded."""
+
+    def apply(self, x: Rows) -> Rows:
+        terms = libm.call("exp", x - x.max(axis=1, keepdims=True))
+        total = np.cumsum(terms, axis=1, dtype=np.float64)[:, -1:]
+        return np.asarray(terms / total.astype(x.dtype))
+
+
+@dataclass(frozen=True)
+class Sort(Step):
+    """Ascending, with NaN last."""
+
+    def apply(self, x: Rows) -> Rows:
+        return np.sort(x, axis=1, kind="stable")
+
+
+@dataclass(frozen=True)
+class Expectiles(Step):
+    """A running total: the first column, and then `gap` plus the softplus of each later one."""
+
+    gap: float
+
+    def apply(self, x: Rows) -> Rows:
+        softplus = np.maximum(x, 0) + Softplus().apply(-np.abs(x))  # this form cannot overflow
+        return np.cumsum(np.hstack([x[:, :1], self.gap + softplus[:, 1:]]), axis=1)
+
+
+@dataclass(frozen=True)
+class Complement(Step):
+    """One column p becomes the two columns 1 - p and p."""
+
+    def apply(self, x: Rows) -> Rows:
+        if x.shape[1] != 1:
+            raise ModelError(f"a binary classifier has {x.shape[1]} outputs, not one")
+        return np.hstack([1 - x, x])
+
+
+@dataclass(frozen=True)
+class ArgMax(Step):
+    """The number of the first column that is greatest, or NaN."""
+
+    def apply(self, x: Rows) -> Rows:
+        return x.argmax(axis=1, keepdims=True).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Link:
+    """Steps in order, from `n_groups` scores of `score_type` to `width` values of `dtype`."""
+
+    n_groups: int
+    score_type: np.dtype[Any]
+    steps: tuple[Step, ...] = ()
+
+    def then(self, *steps: Step) -> "Link":
+        return Link(self.n_groups, self.score_type, self.steps + steps)
+
+    def apply(self, scores: Rows) -> Rows:
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                scores = step.apply(scores)
+        return scores
+
+    @property
+    def width(self) -> int:
+        return int(self._no_rows.shape[1])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._no_rows.dtype
+
+    @cached_property
+    def _no_rows(self) -> Rows:
+        return self.apply(np.empty((0, self.n_groups), self.score_type))

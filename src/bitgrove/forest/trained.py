@@ -1,0 +1,70 @@
+"""What a reader returns: a forest, and all else that its library needs to answer. Plain data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.forest.forest import Forest
+from bitgrove.forest.link import Link
+
+# A feature's categories in training order, so that a category's position is its code.
+Categories = tuple[str | int | float | bool, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """How one method of the source, such as `predict`, answers from raw scores."""
+
+    link: Link
+    row_shape: tuple[int, ...]  # of one row's answer, so () gives a flat result
+    labels: NDArray[Any] | None = None  # what the link's class numbers stand for
+
+    @classmethod
+    def of(cls, link: Link, labels: NDArray[Any] | None = None) -> "Method":
+        """A method with the usual shape: flat if there is only one column."""
+        return cls(link, () if link.width == 1 else (link.width,), labels)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.link.dtype if self.labels is None else self.labels.dtype
+
+    def finish(self, linked: NDArray[Any]) -> NDArray[Any]:
+        """The source's own result, from the rows x width array that the link gave."""
+        result = linked.reshape(len(linked), *self.row_shape)
+        return result if self.labels is None else self.labels.take(result)
+
+
+@dataclass(frozen=True)
+class InputRules:
+    """How the library turns a table into the numbers that its trees test."""
+
+    absent: float | None = 0.0  # an absent sparse entry; None if sparse input is refused
+    unknown_category: Literal["error", "missing"] = "error"
+    # Whether integer arrays and lists go through float32, even though features are float64.
+    # A frame then goes through the common type of its columns and float32.
+    integers_as_float32: bool = False
+    names_lose_spaces: bool = False  # whether `feature_names` have underscores for spaces
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    library: str
+    forest: Forest
+    methods: Mapping[str, Method]  # always "predict" and "predict_raw"
+    rules: InputRules = InputRules()
+    classes: NDArray[Any] | None = None
+    feature_names: tuple[str, ...] | None = None
+
+    # By feature number. None marks a list that was stored damaged: only codes can be scored.
+    categories: Mapping[int, Categories | None] = field(default_factory=dict)
+    # For a library that stores no feature numbers: the k-th list re-codes the k-th categorical
+    # column of a frame. With neither kind of list, a frame's own codes are used.
+    categories_in_order: tuple[Categories, ...] | None = None
+
+    # The result of `apply`: the type of the leaf ids, and one row's shape if not (n_trees,).
+    leaf_id_type: np.dtype[Any] = field(default=np.dtype(np.int32))
+    leaf_id_shape: tuple[int, ...] | None = None
