@@ -1,0 +1,1 @@
+"""LoopIR: structured loops in SSA form, over scalars, vectors and buffers."""

@@ -1,0 +1,23 @@
+"""What passes and traversals may know about a target, without naming an instruction set."""
+
+from dataclasses import dataclass
+
+from bitgrove.loops.types import Type
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    vector_bytes: int
+    vector_registers: int = 16
+    # The largest table, in entries, for which PERMUTE beats loads; 0 if it never does.
+    byte_table: int = 0  # with entries of one byte
+    word_table: int = 0  # of four bytes
+    double_table: int = 0  # of eight
+    ternary_logic: bool = False  # any function of three bit vectors is one instruction
+    gathers: bool = False  # a vector of indices loads in one instruction, not lane by lane
+    compress: bool = False  # COMPRESS is one instruction
+    l2_bytes: int = 512 << 10
+
+    def table_limit(self, entry: Type) -> int:
+        return {1: self.byte_table, 4: self.word_table, 8: self.double_table}.get(entry.size, 0)

@@ -1,0 +1,1 @@
+"""Passes from LoopIR to LoopIR. `bitgrove.pipeline` lists them in order."""

@@ -1,0 +1,96 @@
+"""The types of LoopIR values: a NumPy scalar type, repeated in one or more lanes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Kind = Literal["b", "i", "u", "f"]
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    kind: Kind
+    size: int  # bytes of one lane in memory, where a boolean is a byte holding 0 or 1
+    lanes: int = 1
+
+    @staticmethod
+    def of(dtype: DTypeLike) -> Type:
+        return _SCALARS[np.dtype(dtype).str[1:]]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _dtype(self.kind, self.size)
+
+    @property
+    def scalar(self) -> Type:
+        return self.times(1)
+
+    def times(self, lanes: int) -> Type:
+        """The same scalar type in `lanes` lanes."""
+        return self if lanes == self.lanes else Type(self.kind, self.size, lanes)
+
+    def filling(self, nbytes: int) -> Type:
+        """The same scalar type in as many lanes as fit in `nbytes`."""
+        return self.times(max(1, nbytes // self.size))
+
+    @property
+    def bits(self) -> int:
+        """The width of one lane in a register."""
+        return 1 if self.is_bool else 8 * self.size
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.lanes
+
+    @property
+    def is_bool(self) -> bool:
+        return self.kind == "b"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in "iu"
+
+    @property
+    def is_signed(self) -> bool:
+        return self.kind == "i"
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_vector(self) -> bool:
+        return self.lanes > 1
+
+    @property
+    def lowest(self) -> int:
+        """The least value of an integer or boolean type."""
+        return -(1 << self.bits - 1) if self.is_signed else 0
+
+    @property
+    def highest(self) -> int:
+        return self.lowest + (1 << self.bits) - 1
+
+    def __str__(self) -> str:
+        name = "bool" if self.is_bool else f"{self.kind}{self.bits}"
+        return f"{name}x{self.lanes}" if self.is_vector else name
+
+    __repr__ = __str__
+
+
+@cache
+def _dtype(kind: Kind, size: int) -> np.dtype[Any]:
+    return np.dtype(f"{kind}{size}")
+
+
+BOOL = Type("b", 1)
+I8, I16, I32, I64 = (Type("i", size) for size in (1, 2, 4, 8))
+U8, U16, U32, U64 = (Type("u", size) for size in (1, 2, 4, 8))
+F32, F64 = Type("f", 4), Type("f", 8)
+
+_SCALARS = {f"{t.kind}{t.size}": t for t in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64)}
