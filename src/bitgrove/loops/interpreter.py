@@ -50,7 +50,7 @@ class _Memory:
 def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
     if not size:
         return np.empty(0, np.uint8)
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)
 
 
 def interpret(

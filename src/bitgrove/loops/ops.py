@@ -162,7 +162,7 @@ def _bitcast(result: Type, value: Any) -> Any:
 
 
 def _compress(result: Type, vector: Any, mask: Any) -> Any:
-    return np.pad(vector[mask], (0, result.lanes - np.count_nonzero(mask)))
+    return np.pad(vector[mask], (0, result.lanes - int(mask.sum())))
 
 
 def _selects(result: Type, args: Sequence[Type]) -> bool:
@@ -187,7 +187,8 @@ def _lane(vector: Any, index: Any) -> Any:
     return vector[index.astype(np.uint64) % len(vector)]
 
 
-C_MATHS = {op: 1 for op in list(Op)[list(Op).index(Op.EXP) : list(Op).index(Op.POW)]}
+_ORDER = list(Op)
+C_MATHS = dict.fromkeys(_ORDER[_ORDER.index(Op.EXP) : _ORDER.index(Op.POW)], 1)  # with arities
 C_MATHS |= {Op.POW: 2, Op.ATAN2: 2, Op.HYPOT: 2}
 
 RULES: dict[Op, Rule] = {
