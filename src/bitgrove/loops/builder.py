@@ -179,6 +179,7 @@ class Builder:
         name: str = "i",
         parallel: bool = False,
         unroll: int = 1,
+        vectorise: bool | None = None,
     ) -> Iterator[Expr]:
         type = common_type((start, stop, step))
         bounds = tuple(self.operand(bound, type) for bound in (start, stop, step))
@@ -187,7 +188,10 @@ class Builder:
             yield Expr(self, counter)
         inits, body, results = self._close_loop(scope)
         body = ir.Region((counter, *body.params), body.nodes, body.yields)
-        self.add(ir.For(results, bounds + inits, (body,), parallel=parallel, unroll=unroll))
+        loop = ir.For(
+            results, bounds + inits, (body,), parallel=parallel, unroll=unroll, vectorise=vectorise
+        )
+        self.add(loop)
 
     @contextmanager
     def repeat_while(self, condition: Variable) -> Iterator[None]:

@@ -229,6 +229,7 @@ class For(Node):
     parallel: bool = False  # no iteration touches memory that another writes
     unroll: int = 1  # how many iterations a trip should run; UNROLL_FULLY asks for all
     unit_stride: bool = False  # every access that moves with the counter is consecutive
+    vectorise: bool | None = None  # insists on lanes or on scalar code; None leaves it to the cost
 
     @property
     def start(self) -> Value:

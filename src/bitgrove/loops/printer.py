@@ -116,7 +116,8 @@ def _literal(const: ir.Const) -> str:
 
 def _marks(loop: ir.For) -> str:
     unroll = {1: "", ir.UNROLL_FULLY: " unroll"}.get(loop.unroll, f" unroll({loop.unroll})")
-    return " parallel" * loop.parallel + " unit-stride" * loop.unit_stride + unroll
+    lanes = {None: "", True: " in-lanes", False: " scalar"}[loop.vectorise]
+    return " parallel" * loop.parallel + " unit-stride" * loop.unit_stride + lanes + unroll
 
 
 def _failure(failure: ir.Failure) -> str:

@@ -11,12 +11,22 @@ from numpy.typing import DTypeLike
 
 Kind = Literal["b", "i", "u", "f"]
 
+_INTERNED: dict[tuple[Kind, int, int], Type] = {}
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Type:
+    """Equal types are one object, which makes them quick to compare and to hash."""
+
     kind: Kind
     size: int  # bytes of one lane in memory, where a boolean is a byte holding 0 or 1
     lanes: int = 1
+
+    def __new__(cls, kind: Kind, size: int, lanes: int = 1) -> Type:
+        return _INTERNED.setdefault((kind, size, lanes), object.__new__(cls))
+
+    def __reduce__(self) -> tuple[type[Type], tuple[Kind, int, int]]:
+        return Type, (self.kind, self.size, self.lanes)
 
     @staticmethod
     def of(dtype: DTypeLike) -> Type:
