@@ -151,6 +151,10 @@ class Link:
     def then(self, *steps: Step) -> "Link":
         return Link(self.n_groups, self.score_type, self.steps + steps)
 
+    def with_column_per_class(self) -> "Link":
+        """A lone probability becomes the probabilities of two classes."""
+        return self.then(Complement()) if self.width == 1 else self
+
     def apply(self, scores: Rows) -> Rows:
         with np.errstate(all="ignore"):
             for step in self.steps:

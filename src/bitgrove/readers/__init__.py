@@ -1,0 +1,112 @@
+"""Reads trained models. Nothing here imports a training library, and nothing else knows one."""
+
+import math
+import os
+import re
+import stat
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from bitgrove.errors import (
+    ArgumentTypeError,
+    FileError,
+    MissingFileError,
+    ModelError,
+    OptionError,
+    UnsupportedError,
+)
+from bitgrove.forest import limits
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.readers import lightgbm, xgboost
+from bitgrove.readers.document import Document, parse_json
+from bitgrove.readers.ubjson import parse_ubjson
+
+__all__ = ["read"]
+
+# By the package that defines an object's class, or the nearest of its ancestors.
+_OBJECT_READERS: dict[str, Callable[[Any], TrainedModel]] = {
+    "xgboost": xgboost.read_object,
+    "lightgbm": lightgbm.read_object,
+}
+
+# By how a file begins.
+_FILE_READERS: dict[bytes, Callable[[bytes], TrainedModel]] = {
+    rb"\{[iUIlL#$]": lambda data: _read_document(parse_ubjson(data)),
+    rb"\s*\{": lambda data: _read_document(parse_json(data)),
+    rb"\s*tree\r?\n": lightgbm.read_text,
+}
+
+
+def read(source: object, missing: float | None = None) -> TrainedModel:
+    """Reads a path, a file's bytes, a booster or an estimator.
+
+    `missing` is XGBoost's extra missing value, which its files do not hold.
+    """
+    if isinstance(source, str | os.PathLike):
+        model = _read_content(_file_content(source))
+    elif isinstance(source, bytes | bytearray | memoryview):
+        limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
+        model = _read_content(bytes(source))
+    else:
+        model = _read_object(source)
+    return model if missing is None else _with_missing(model, missing)
+
+
+def _file_content(path: str | os.PathLike[str]) -> bytes:
+    try:
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= limits.MAX_FILE_BYTES:
+            with open(path, "rb") as file:
+                return file.read()
+    except FileNotFoundError:
+        raise MissingFileError(f"the model file {path!s:.300} does not exist") from None
+    except (OSError, ValueError) as error:
+        raise FileError(f"the model file cannot be read: {error!s:.300}") from None
+    limits.check_limit(status.st_size, limits.MAX_FILE_BYTES, "bytes")
+    raise FileError(f"{path} is not a regular file")
+
+
+def _read_content(data: bytes) -> TrainedModel:
+    data = data.removeprefix(b"\xef\xbb\xbf")  # a byte order mark, left by an editor
+    for beginning, reader in _FILE_READERS.items():
+        if re.match(beginning, data):
+            return reader(data)
+    if not data:
+        raise ModelError("the model file is empty")
+    if data.startswith(b"\x80"):
+        raise UnsupportedError("the file looks like a pickle; load it and pass the model itself")
+    raise ModelError(
+        f"the file is in no known model format: it begins with {data[:16]!r}. If it is in "
+        "XGBoost's old binary format, load it in XGBoost 3.0 or earlier and save it as JSON"
+    )
+
+
+def _read_document(document: Document) -> TrainedModel:
+    if "learner" in document:
+        return xgboost.read_document(document)
+    if "tree_info" in document:
+        raise UnsupportedError("LightGBM's JSON dump loses thresholds; use the file of save_model")
+    raise ModelError("the file is JSON or UBJSON, but holds no known kind of model")
+
+
+def _read_object(source: object) -> TrainedModel:
+    if isinstance(source, type):
+        raise ArgumentTypeError(f"expected a fitted model, not the class {source.__name__}")
+    for ancestor in type(source).__mro__:
+        if reader := _OBJECT_READERS.get(ancestor.__module__.partition(".")[0]):
+            return reader(source)
+    raise ArgumentTypeError(f"cannot read a model from an object of type {type(source).__name__}")
+
+
+def _with_missing(model: TrainedModel, missing: object) -> TrainedModel:
+    if not isinstance(missing, Real):
+        raise ArgumentTypeError(f"missing must be a number, not {missing!r}")
+    if model.library != "xgboost" and not math.isnan(missing):
+        raise OptionError(f"missing= is for XGBoost models; {model.library} has no such value")
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(float(missing)))
+    return replace(model, forest=replace(model.forest, missing=rounded))
