@@ -54,7 +54,10 @@ def read_document(
         parameters.get("num_target", 1).integer(1, limits.MAX_OUTPUTS),
     )
     objective = learner["objective"]["name"].text()
-    base = objectives.base_margin(objective, parameters["base_score"], n_groups)
+    # Until its first round estimates a base score, XGBoost uses the default one with no link.
+    estimated = parameters.get("boost_from_average", 0).integer()
+    linked = not estimated or model["gbtree_model_param"]["num_trees"].integer() > 0
+    base = objectives.base_margin(objective, parameters["base_score"], n_groups, linked)
     forest = read_forest(model, weights, n_features, base, rounds, missing)
     methods = objectives.booster_methods(objective, n_groups, version)
     n_classes = n_groups if objective.startswith("multi:") else 2

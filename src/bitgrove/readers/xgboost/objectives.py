@@ -74,14 +74,15 @@ _OBJECTIVES = {
 }
 
 
-def base_margin(objective: str, base_score: Document, n_groups: int) -> Scores:
+def base_margin(objective: str, base_score: Document, n_groups: int, linked: bool) -> Scores:
     if objective not in _OBJECTIVES:
         raise UnsupportedError(f"XGBoost's objective {objective!r} is unknown")
     scores = Document(base_score.text().strip("[] ").split(","), base_score.path).singles()
     if len(scores) not in (1, n_groups):
         base_score.refuse(f"has {len(scores)} values for {n_groups} outputs")
+    scores = np.resize(scores, n_groups)
     with np.errstate(all="ignore"):
-        return _OBJECTIVES[objective].to_margin(np.resize(scores, n_groups))
+        return _OBJECTIVES[objective].to_margin(scores) if linked else scores
 
 
 def booster_methods(objective: str, n_groups: int, version: tuple[int, ...]) -> dict[str, Method]:
