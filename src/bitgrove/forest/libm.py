@@ -1,13 +1,14 @@
 """The C library's maths on arrays. NumPy's own routines can differ from it in the last bit."""
 
 import ctypes
-import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from bitgrove.loops.ops import c_library
 
 
 def call(name: str, x: NDArray[Any]) -> NDArray[Any]:
@@ -18,7 +19,5 @@ def call(name: str, x: NDArray[Any]) -> NDArray[Any]:
 
 @cache
 def _function(name: str, single: bool) -> Callable[[float], float]:
-    # Elsewhere the interpreter has already loaded the maths library.
-    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     real = ctypes.c_float if single else ctypes.c_double
-    return ctypes.CFUNCTYPE(real, real)((name + "f" if single else name, library))
+    return ctypes.CFUNCTYPE(real, real)((name + "f" if single else name, c_library()))

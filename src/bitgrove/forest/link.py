@@ -137,7 +137,7 @@ class ArgMax(Step):
     """The number of the first column that is greatest, or NaN."""
 
     def apply(self, x: Rows) -> Rows:
-        return x.argmax(axis=1, keepdims=True).astype(np.int64)
+        return np.asarray(x.argmax(axis=1, keepdims=True), np.int64)
 
 
 @dataclass(frozen=True)

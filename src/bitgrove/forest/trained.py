@@ -1,6 +1,5 @@
 """What a reader returns: a forest, and all else that its library needs to answer. Plain data."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
