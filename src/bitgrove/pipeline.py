@@ -7,13 +7,46 @@ from bitgrove.loops import ir
 from bitgrove.loops.driver import Pass, Setting, check_settings
 from bitgrove.loops.passes.cse import share_subexpressions
 from bitgrove.loops.passes.dce import eliminate_dead_code
+from bitgrove.loops.passes.dead_stores import eliminate_dead_stores
+from bitgrove.loops.passes.hoist import hoist_invariants
+from bitgrove.loops.passes.loads import eliminate_loads
+from bitgrove.loops.passes.simplify import simplify
+from bitgrove.loops.passes.tree_cache import DEFAULT_LEVELS, cache_tree_levels
+from bitgrove.loops.passes.unroll import unroll_loops
+
+LoopPass = Pass[ir.Function]
 
 DATAFLOW_PASSES: tuple[Pass[Any], ...] = ()
 
-LOOP_PASSES: tuple[Pass[ir.Function], ...] = (
-    Pass("cse", share_subexpressions),
-    Pass("dce", eliminate_dead_code),
+# `budget` is a number of nodes within which every counted loop is unrolled, hint or no hint.
+_UNROLL = Pass("unroll", unroll_loops, {"budget": 0})
+_SIMPLIFY = Pass("simplify", simplify)
+_CSE = Pass("cse", share_subexpressions)
+_DCE = Pass("dce", eliminate_dead_code)
+_HOIST = Pass("hoist", hoist_invariants)
+
+# What every target runs.
+SCALAR_PASSES: tuple[LoopPass, ...] = (
+    # First, so that each level of a walk has an index, and so a range, of its own.
+    _UNROLL,
+    # Equal addresses must be equal values before the memory passes compare them.
+    _SIMPLIFY,
+    _CSE,
+    Pass("load-elimination", eliminate_loads),
+    # A store is dead only once the loads from it have been forwarded.
+    Pass("dead-stores", eliminate_dead_stores),
+    # Ranges follow an index through values, not through memory, so this needs the forwarding.
+    Pass("tree-level-cache", cache_tree_levels, {"levels": DEFAULT_LEVELS}),
+    # Forwarded values fold further, select trees share their tests, and old addresses die.
+    _SIMPLIFY,
+    _CSE,
+    _DCE,
+    # After the cache, which moves the root's load together with those of the next levels.
+    _HOIST,
 )
+
+# What the CPU runs.
+LOOP_PASSES: tuple[LoopPass, ...] = SCALAR_PASSES
 
 
 def check_pass_settings(settings: Mapping[str, Setting]) -> None:

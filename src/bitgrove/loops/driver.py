@@ -22,7 +22,7 @@ class Context:
     counters: Counter[str] = field(default_factory=Counter)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pass(Generic[IR]):
     name: str
     run: Callable[[IR, Context], IR]
@@ -55,8 +55,9 @@ class Driver:
     ) -> IR:
         if verify:
             verify(program)
+        settled: dict[Pass[IR], IR] = {}  # a pass that is listed again skips its own last result
         for each in passes:
-            if not self.settings.get(f"{each.name}.enabled", True):
+            if not self.settings.get(f"{each.name}.enabled", True) or settled.get(each) is program:
                 continue
             options = {
                 option: self.settings.get(f"{each.name}.{option}", default)
@@ -64,7 +65,7 @@ class Driver:
             }
             context, start = Context(self.machine, options), time.perf_counter()
             try:
-                program = each.run(program, context)
+                program = settled[each] = each.run(program, context)
                 seconds = time.perf_counter() - start
                 if verify:
                     verify(program)

@@ -40,7 +40,7 @@ class Value:
 class Const(Value):
     """A literal, visible everywhere and compared by type and bits."""
 
-    __slots__ = ("_key", "data")
+    __slots__ = ("_hash", "_key", "data")
 
     def __init__(self, type: Type, value: Any) -> None:
         """`value` is a number, or one for each lane. Integers wrap into the type."""
@@ -52,6 +52,7 @@ class Const(Value):
         else:
             self.data = type.dtype.type(value)
         self._key = (type, self.data.tobytes())
+        self._hash = hash(self._key)
 
     @property
     def number(self) -> Number | None:
@@ -65,7 +66,7 @@ class Const(Value):
         return isinstance(other, Const) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return self._hash
 
     def __repr__(self) -> str:
         return f"<{self.data}: {self.type}>"
@@ -230,6 +231,11 @@ class For(Node):
     unroll: int = 1  # how many iterations a trip should run; UNROLL_FULLY asks for all
     unit_stride: bool = False  # every access that moves with the counter is consecutive
     vectorise: bool | None = None  # insists on lanes or on scalar code; None leaves it to the cost
+
+    @property
+    def wants_lanes(self) -> bool:
+        """Whether the vectoriser may take the loop."""
+        return self.parallel and self.vectorise is not False
 
     @property
     def start(self) -> Value:

@@ -258,6 +258,8 @@ RULES: dict[Op, Rule] = {
     ),
 }
 
+COMMUTATIVE = frozenset(op for op, rule in RULES.items() if rule.commutative)
+
 
 def evaluate(op: Op, result: Type, *operands: Any) -> Any:
     """Applies `op` to NumPy scalars, or to arrays with an item for each lane."""

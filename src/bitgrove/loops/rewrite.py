@@ -1,11 +1,13 @@
 """What passes share: copying nodes, and rebuilding a function one node at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
 from typing import Any, TypeVar
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
-from bitgrove.loops.types import Type
+from bitgrove.loops.types import BOOL, Type
 
 NodeT = TypeVar("NodeT", bound=ir.Node)
 Substitution = dict[ir.Value, ir.Value]
@@ -39,9 +41,13 @@ def substitute(values: tuple[ir.Value, ...], renamed: Substitution) -> tuple[ir.
 
 def clone(node: NodeT, renamed: Substitution) -> NodeT:
     """A copy that defines fresh values, which it adds to `renamed`."""
-    operands = substitute(node.operands, renamed)
-    regions = tuple(clone_region(region, renamed) for region in node.regions)
-    return changed(node, operands=operands, regions=regions, results=fresh(node.results, renamed))
+    copy = changed(node, operands=substitute(node.operands, renamed))
+    if node.regions:
+        copy.__dict__["regions"] = tuple(clone_region(region, renamed) for region in node.regions)
+    elif type(node) is ir.View:
+        copy.__dict__["disjoint"] = False  # two copies of a view may be the same memory
+    copy.__dict__["results"] = fresh(node.results, renamed)
+    return copy
 
 
 def clone_region(region: ir.Region, renamed: Substitution) -> ir.Region:
@@ -54,6 +60,45 @@ def fresh(values: tuple[ir.Value, ...], renamed: Substitution) -> tuple[ir.Value
     copies = tuple([value.fresh() for value in values])
     renamed.update(zip(values, copies, strict=True))
     return copies
+
+
+def keep_carried(node: NodeT, stays: Sequence[bool]) -> NodeT:
+    """A loop or branch with only some of its results, and of the values that become them."""
+    if all(stays):
+        return node
+
+    def kept(values: tuple[ir.Value, ...]) -> tuple[ir.Value, ...]:
+        head = len(values) - len(stays)
+        return values[:head] + tuple(compress(values[head:], stays))
+
+    is_loop = not isinstance(node, ir.If)
+    regions = tuple(
+        ir.Region(kept(region.params) if is_loop else (), region.nodes, kept(region.yields))
+        for region in node.regions
+    )
+    operands = kept(node.operands) if is_loop else node.operands
+    return changed(node, results=kept(node.results), operands=operands, regions=regions)
+
+
+def definitions(region: ir.Region) -> dict[ir.Value, ir.Node]:
+    """The node that gives each result, at any depth."""
+    found = {result: node for node in region.nodes for result in node.results}
+    for node in region.nodes:
+        for inner in node.regions:
+            found.update(definitions(inner))
+    return found
+
+
+def control(region: ir.Region) -> Iterator[ir.Node]:
+    """Every node that has regions, outer ones first. Far quicker than a whole walk."""
+    for node in [node for node in region.nodes if node.regions]:
+        yield node
+        for inner in node.regions:
+            yield from control(inner)
+
+
+def loops(region: ir.Region) -> Iterator[ir.For]:
+    return (node for node in control(region) if isinstance(node, ir.For))
 
 
 def size(region: ir.Region) -> int:
@@ -95,14 +140,20 @@ class Rewriter:
         self.emit(self.descend(node))
 
     def region(self, region: ir.Region) -> ir.Region:
-        outer, origin = self.nodes, self.origin
-        self.nodes = []
-        yields = self.inline(region)
-        nodes = tuple(self.nodes)
-        self.nodes, self.origin = outer, origin
+        with self.nested() as emitted:
+            yields = self.inline(region)
+        nodes = tuple(emitted)
         if nodes == region.nodes and yields == region.yields:
             return region
         return ir.Region(region.params, nodes, yields)
+
+    @contextmanager
+    def nested(self) -> Iterator[list[ir.Node]]:
+        """Collects the nodes emitted inside, apart from the current region's."""
+        outer, origin = self.nodes, self.origin
+        self.nodes = []
+        yield self.nodes
+        self.nodes, self.origin = outer, origin
 
     def inline(self, region: ir.Region) -> tuple[ir.Value, ...]:
         """Visits a region's nodes as a part of the current region, and gives what it yields."""
@@ -121,6 +172,38 @@ class Rewriter:
 
     def emit(self, node: ir.Node) -> None:
         self.nodes.append(node)
+
+    def emit_after(self, preamble: Sequence[ir.Node], loop: ir.For | ir.While) -> None:
+        """Emits a loop, after nodes that must run only if the loop runs at least once."""
+        if not preamble or (isinstance(loop, ir.For) and trip_count(loop)):
+            self.nodes += (*preamble, loop)
+            return
+        runs = loop.operands[0]
+        if isinstance(loop, ir.For):
+            runs = self.compute(Op.LT, BOOL, loop.start, loop.stop)
+        inner = changed(loop, results=fresh(loop.results, {}))
+        arms = ir.Region((), (*preamble, inner), inner.results), ir.Region((), (), loop.inits)
+        self.emit(ir.If(loop.results, (runs,), arms, origin=loop.origin))
+
+    def whole_trips(self, loop: ir.For, iterations: int) -> tuple[ir.Value, ir.Value]:
+        """The step of a trip that runs several iterations, and where the last such trip ends."""
+        type = loop.start.type
+        step = integer(loop.step)
+        stride: ir.Value = ir.Const(type, (step or 0) * iterations)
+        if step is None:
+            stride = self.compute(Op.MUL, type, loop.step, iterations)
+        end = self.compute(Op.MAX, type, loop.stop, loop.start)
+        rest = self.compute(Op.MOD, type, self.compute(Op.SUB, type, end, loop.start), stride)
+        return stride, self.compute(Op.SUB, type, end, rest)
+
+    def updated(self, node: NodeT) -> NodeT:
+        """The node with its operands replaced."""
+        if self.replacements.keys().isdisjoint(node.operands):
+            return node
+        return changed(node, operands=substitute(node.operands, self.replacements))
+
+    def current(self, value: ir.Value) -> ir.Value:
+        return self.replacements.get(value, value)
 
     def replace(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
         """Makes every later use of `old` a use of `new`."""

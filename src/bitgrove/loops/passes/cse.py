@@ -4,10 +4,8 @@ from collections.abc import Hashable
 
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Context
-from bitgrove.loops.ops import RULES
+from bitgrove.loops.ops import COMMUTATIVE
 from bitgrove.loops.rewrite import Rewriter
-
-_COMMUTATIVE = frozenset(op for op, rule in RULES.items() if rule.commutative)
 
 
 def share_subexpressions(function: ir.Function, context: Context) -> ir.Function:
@@ -46,7 +44,7 @@ def _key(node: ir.Node) -> Hashable | None:
     if type(node) is ir.Compute:
         result = node.results[0].type
         # Which NaN a float sum or product gives depends on the order of its operands.
-        swaps = node.op in _COMMUTATIVE and result.kind != "f"
+        swaps = node.op in COMMUTATIVE and result.kind != "f"
         return node.op, result, frozenset(node.operands) if swaps else node.operands
     if type(node) is ir.Shuffle:
         return node.lanes, node.operands

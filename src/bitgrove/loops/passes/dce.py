@@ -1,16 +1,14 @@
 """Removes what no store, check or call depends on, carried values and whole loops included."""
 
-from collections.abc import Sequence
-
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Context
-from bitgrove.loops.rewrite import changed, with_body
+from bitgrove.loops.rewrite import keep_carried, with_body, with_nodes, with_regions
 
 EFFECTS = frozenset({ir.Store, ir.Call, ir.Check, ir.Assume, ir.Barrier})
 
 
 def eliminate_dead_code(function: ir.Function, context: Context) -> ir.Function:
-    return with_body(function, _Liveness(function, context).sweep(function.body, (), ()))
+    return with_body(function, _Liveness(function, context).sweep(function.body))
 
 
 class _Liveness:
@@ -58,32 +56,18 @@ class _Liveness:
             self.effectful.add(node)
             self.pending += steering
 
-    def sweep(self, region: ir.Region, params: Sequence[bool], yields: Sequence[bool]) -> ir.Region:
-        """`params` and `yields` say which of the last parameters and yields stay."""
+    def sweep(self, region: ir.Region) -> ir.Region:
         live, effectful, nodes = self.live, self.effectful, []
         for node in region.nodes:
-            if node in effectful or not live.isdisjoint(node.results):
-                nodes.append(self.sweep_control(node) if node.regions else node)
-            else:
+            if node not in effectful and live.isdisjoint(node.results):
                 self.counters["nodes_removed"] += 1
-        if all(yields) and tuple(nodes) == region.nodes:
-            return region
-        return ir.Region(_keep(region.params, params), tuple(nodes), _keep(region.yields, yields))
-
-    def sweep_control(self, node: ir.Node) -> ir.Node:
-        used = [result in self.live for result in node.results]
-        carried = () if isinstance(node, ir.If) else used
-        regions = tuple(self.sweep(region, carried, used) for region in node.regions)
-        if regions == node.regions:
-            return node
-        results, operands = _keep(node.results, used), _keep(node.operands, carried)
-        return changed(node, results=results, operands=operands, regions=regions)
+                continue
+            if node.regions:
+                node = keep_carried(node, [result in live for result in node.results])
+                node = with_regions(node, map(self.sweep, node.regions))
+            nodes.append(node)
+        return with_nodes(region, nodes)
 
 
 def _head(values: tuple[ir.Value, ...], carried: int) -> tuple[ir.Value, ...]:
     return values[: len(values) - carried]
-
-
-def _keep(values: tuple[ir.Value, ...], flags: Sequence[bool]) -> tuple[ir.Value, ...]:
-    head = _head(values, len(flags))
-    return head + tuple(v for v, flag in zip(values[len(head) :], flags, strict=True) if flag)
