@@ -1,0 +1,104 @@
+"""Takes LoopIR through the pipeline to running code, and shows it at any stage on the way."""
+
+import hashlib
+import os
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.loops import ir
+from bitgrove.loops.driver import Driver
+from bitgrove.loops.printer import call_order, print_alone, print_function
+from bitgrove.loops.verifier import verify
+from bitgrove.options import Options, pass_settings
+from bitgrove.pipeline import LOOP_PASSES, check_pass_settings
+from bitgrove.runtime import jit
+from bitgrove.runtime.native import NativeFunction
+from bitgrove.targets.cpu.codegen import emit_module, failures_of
+from bitgrove.targets.cpu.cpus import find_cpu
+from bitgrove.targets.llvm.toolchain import LOCK, Module
+
+# Functions with equal text share their code, whichever model or kernel they came from.
+_loaded: dict[str, NativeFunction] = {}
+_fingerprints: WeakKeyDictionary[ir.Function, str] = WeakKeyDictionary()
+
+
+class Compiler:
+    """Compiles for one CPU with one set of options."""
+
+    def __init__(self, options: Options | None = None, triple: str | None = None) -> None:
+        if not isinstance(options, Options | None):
+            raise ArgumentTypeError(f"options must be a bitgrove.Options, not {options!r}")
+        self.options = options or Options()
+        self.settings = pass_settings(self.options)
+        check_pass_settings(self.settings)
+        self.cpu = find_cpu(self.options.cpu, triple)
+        if self.options.gathers is not None:
+            self.cpu = replace(
+                self.cpu, machine=replace(self.cpu.machine, gathers=self.options.gathers)
+            )
+        self.machine = self.cpu.machine
+        self.verifies = bool(os.environ.get("BITGROVE_VERIFY"))
+
+    def driver(self) -> Driver:
+        return Driver(self.machine, self.settings)
+
+    def optimise(self, function: ir.Function) -> ir.Function:
+        return self.driver().run(LOOP_PASSES, function, verify=verify if self.verifies else None)
+
+    def load(self, function: ir.Function) -> NativeFunction:
+        """Running code for a function. Each of its callees is compiled, and shared, by itself."""
+        recipe = fingerprint(function), self.cpu.name, self.machine, sorted(self.settings.items())
+        key = hashlib.sha256(repr(recipe).encode()).hexdigest()
+        with LOCK:
+            if key not in _loaded:
+                self.cpu.check_runs_here()
+                _loaded[key] = self._link(function)
+            return _loaded[key]
+
+    def _link(self, function: ir.Function) -> NativeFunction:
+        symbols, failures = _symbols(function), failures_of(function)
+        name = symbols.pop(function)
+        optimised = self.optimise(function)
+        module = emit_module([optimised], {**symbols, optimised: name}, self.cpu, failures)
+        imports = {symbol: self.load(callee).address for callee, symbol in symbols.items()}
+        addresses = jit.link(module.object_code(), [name, f"{name}.entry"], imports)
+        return NativeFunction(function.params, failures, *addresses)
+
+    def whole_module(self, function: ir.Function) -> Module:
+        """The function and all that it calls, optimised, in one module."""
+        symbols = _symbols(function)
+        optimised = {self.optimise(each): symbol for each, symbol in symbols.items()}
+        return emit_module(list(optimised), symbols | optimised, self.cpu, failures_of(function))
+
+    def explain(self, function: ir.Function, stage: str) -> str:
+        """The text of "loops", "llvm" or "asm", or of LoopIR after the pass named `stage`."""
+        if stage == "loops":
+            return print_function(function)
+        if stage in ("llvm", "asm"):
+            module = self.whole_module(function)
+            return module.text if stage == "llvm" else module.assembly()
+        names = [each.name for each in LOOP_PASSES]
+        if stage not in names:
+            raise OptionError(
+                f"unknown stage {stage!r}; use loops, {', '.join(names)}, llvm or asm"
+            )
+        passes = LOOP_PASSES[: len(names) - names[::-1].index(stage)]
+        return "\n\n".join(print_alone(self.driver().run(passes, f)) for f in call_order(function))
+
+
+def fingerprint(function: ir.Function) -> str:
+    if function not in _fingerprints:
+        calls = (node.function for node in function.body.walk() if isinstance(node, ir.Call))
+        text = "\n".join([print_alone(function), *map(fingerprint, calls)])
+        _fingerprints[function] = hashlib.sha256(text.encode()).hexdigest()
+    return _fingerprints[function]
+
+
+def _symbols(function: ir.Function) -> dict[ir.Function, str]:
+    """Numbered, so that none clashes with another or with the C library."""
+    return {each: f"{_plain(each.name)}.{n}" for n, each in enumerate(call_order(function))}
+
+
+def _plain(name: str) -> str:
+    return "".join(c if c.isascii() and c.isalpha() else "_" for c in name)

@@ -1,0 +1,1 @@
+"""Loads machine code and runs it: arguments, memory, threads, inputs and files."""

@@ -1,0 +1,28 @@
+"""Each thread's scratch memory, kept between calls."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.targets.cpu.codegen import ALIGNMENT
+
+_FIRST_BYTES = 1 << 16
+
+
+class Arena(threading.local):
+    def __init__(self) -> None:
+        self._reserve(_FIRST_BYTES)
+
+    def grow(self, shortfall: int) -> None:
+        """Adds a margin too, since later allocations have not been seen yet."""
+        self._reserve((self.end - self.start + shortfall) * 9 // 8)
+
+    def _reserve(self, size: int) -> None:
+        self._memory: NDArray[Any] = np.empty(size + ALIGNMENT, np.uint8)
+        self.start: int = -(-self._memory.ctypes.data // ALIGNMENT) * ALIGNMENT
+        self.end = self.start + size
+
+
+ARENA = Arena()

@@ -1,0 +1,1 @@
+"""Back ends. Nothing else in the compiler knows an instruction set."""

@@ -1,0 +1,1 @@
+"""LoopIR as LLVM text, for the targets that LLVM compiles."""
