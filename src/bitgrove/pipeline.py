@@ -5,14 +5,18 @@ from typing import Any
 
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Pass, Setting, check_settings
+from bitgrove.loops.passes.buffers import place_buffers, verify_buffers
 from bitgrove.loops.passes.cse import share_subexpressions
 from bitgrove.loops.passes.dce import eliminate_dead_code
 from bitgrove.loops.passes.dead_stores import eliminate_dead_stores
+from bitgrove.loops.passes.fuse import fuse_loops
 from bitgrove.loops.passes.hoist import hoist_invariants
 from bitgrove.loops.passes.loads import eliminate_loads
+from bitgrove.loops.passes.narrow import narrow_integers
 from bitgrove.loops.passes.simplify import simplify
 from bitgrove.loops.passes.tree_cache import DEFAULT_LEVELS, cache_tree_levels
 from bitgrove.loops.passes.unroll import unroll_loops
+from bitgrove.loops.passes.vectorise import vectorise, verify_vectors
 
 LoopPass = Pass[ir.Function]
 
@@ -32,6 +36,9 @@ SCALAR_PASSES: tuple[LoopPass, ...] = (
     # Equal addresses must be equal values before the memory passes compare them.
     _SIMPLIFY,
     _CSE,
+    # Brings a value's store and its loads into one iteration, for the next two passes to remove.
+    Pass("fuse", fuse_loops),
+    _CSE,
     Pass("load-elimination", eliminate_loads),
     # A store is dead only once the loads from it have been forwarded.
     Pass("dead-stores", eliminate_dead_stores),
@@ -46,7 +53,22 @@ SCALAR_PASSES: tuple[LoopPass, ...] = (
 )
 
 # What the CPU runs.
-LOOP_PASSES: tuple[LoopPass, ...] = SCALAR_PASSES
+LOOP_PASSES: tuple[LoopPass, ...] = (
+    *SCALAR_PASSES,
+    # The widths that remain decide the number of lanes.
+    Pass("narrow", narrow_integers),
+    _DCE,
+    # After hoisting, so that a table is loaded outside the loop whose lanes pick from it.
+    Pass("vectorise", vectorise, establishes=verify_vectors),
+    # Loops that stayed scalar take their factor now. Empty tails go, and splats leave their loops.
+    _UNROLL,
+    _SIMPLIFY,
+    _HOIST,
+    _CSE,
+    _DCE,
+    # Last, since sharing memory hides from alias analysis that buffers are distinct.
+    Pass("place-buffers", place_buffers, establishes=verify_buffers),
+)
 
 
 def check_pass_settings(settings: Mapping[str, Setting]) -> None:
