@@ -10,7 +10,7 @@ from typing import Any
 
 from bitgrove.errors import FileError, MissingFileError, OptionError
 
-STRATEGIES = ("auto", "sliced", "lanes", "walk")
+STRATEGIES = ("auto", "sliced", "hybrid", "lanes", "walk")
 MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 32, 1 << 16
 
 

@@ -5,7 +5,6 @@ It never owns the loop over blocks, so any kernel can host any strategy. The hos
 finds output `g` at `scores[g * stride + r]`.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +13,9 @@ from numpy.typing import NDArray
 
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
-from bitgrove.loops.handles import Array, Expr, Operand
+from bitgrove.loops.handles import Expr, Operand
 from bitgrove.loops.types import Type
-
-Tables = Mapping[str, Any]  # by parameter name: an array, or a number
+from bitgrove.traversal.parameters import Parameters, Tables
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Layout:
     @property
     def stride(self) -> int:
         """A little more than a power of two, or columns would fight over the same cache sets."""
-        return self.block_rows + 16
+        return self.block_rows + 16 if self.block_rows >= 64 else self.block_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,24 +49,15 @@ class Block:
     """A traversal's buffers in the kernel being built. They last as long as the current scope."""
 
     def __init__(self, b: Builder, traversal: Traversal, prefix: str = "") -> None:
-        self.b, self.function, self.layout = b, traversal.function, traversal.layout
-        self.tables = {
-            param.name: b.array(prefix + param.name, param.type)
-            if isinstance(param, ir.Buffer)
-            else b.scalar(prefix + param.name, param.type)
-            for param in self.function.params
-            if param.name in traversal.tables
-        }
-        layout = self.layout
-        self.columns = b.scratch(
-            "columns", layout.column_type, self.size("n_columns") * layout.stride
-        )
-        self.scores = b.scratch("scores", layout.score_type, self.size("n_groups") * layout.stride)
+        self.function, self.layout = traversal.function, traversal.layout
+        self.tables = Parameters(b, prefix)
+        stride = self.layout.stride
+        columns = self.size("n_columns") + 1  # one to spare, for a source to discard values into
+        self.columns = b.scratch("columns", self.layout.column_type, columns * stride)
+        self.scores = b.scratch("scores", self.layout.score_type, self.size("n_groups") * stride)
 
     def size(self, name: str) -> Expr:
-        size = self.tables[name]
-        assert not isinstance(size, Array)
-        return size
+        return self.tables.scalar(name)
 
     def score(
         self, rows: Expr, rounds: tuple[Expr, Expr] | None = None, has_margins: Operand = False
@@ -79,7 +68,7 @@ class Block:
         holds, in place of the forest's base.
         """
         first, stop = rounds or (0, self.size("n_rounds"))
-        self.b.call(
+        self.tables.call(
             self.function,
             columns=self.columns,
             rows=rows,
@@ -87,5 +76,4 @@ class Block:
             first_round=first,
             stop_round=stop,
             has_margins=has_margins,
-            **self.tables,
         )

@@ -170,10 +170,9 @@ class _CpuEmitter(Emitter):
         return self.w.do(f"call void @{name}({value}, {place}, {mask})")
 
     def has_instruction(self, node: ir.Access, type: Type, indexed: bool) -> bool:
-        width = self.cpu.machine.vector_bytes
         if node.index.type.is_vector:
             return indexed and type.size >= 4
-        return type.is_vector and (width == 64 or (width == 32 and type.size >= 4))
+        return type.is_vector and type.size >= self.cpu.machine.masked_lane
 
     def masked_access(
         self, node: ir.Load | ir.Store, type: Type, consecutive: str, indexed: str

@@ -25,12 +25,12 @@ def _features(names: str, *levels: Level) -> frozenset[str]:
     return frozenset(names.split()).union(*(level.features for level in levels))
 
 
-SSE2 = Level("x86_64", "x86-64", _features("sse2"), Machine("sse2", 16))
+SSE2 = Level("x86_64", "x86-64", _features("sse2"), Machine("sse2", 16, masked_lane=16))
 SSE4 = Level(
     "x86_64",
     "x86-64-v2",
     _features("sse3 ssse3 sse4.1 sse4.2 popcnt cx16 sahf", SSE2),
-    Machine("sse4", 16, byte_table=64, word_table=8, double_table=4),
+    Machine("sse4", 16, byte_table=64, word_table=8, double_table=4, masked_lane=16),
 )
 AVX2 = Level(
     "x86_64",
@@ -52,6 +52,7 @@ AVX512 = Level(
         ternary_logic=True,
         gathers=True,
         compress=True,
+        masked_lane=1,
         l2_bytes=1 << 20,
     ),
 )
@@ -66,7 +67,16 @@ NEON = Level(
     "aarch64",
     "generic",
     frozenset(),
-    Machine("neon", 16, 32, byte_table=128, word_table=16, double_table=8, l2_bytes=1 << 20),
+    Machine(
+        "neon",
+        16,
+        32,
+        byte_table=128,
+        word_table=16,
+        double_table=8,
+        masked_lane=16,
+        l2_bytes=1 << 20,
+    ),
 )
 
 _NAMES = {
@@ -107,7 +117,7 @@ class Cpu:
 def host_cpu() -> Cpu:
     host = host_description()
     architecture = _architecture(host.triple)
-    level = Level(architecture, host.name, frozenset(), Machine("generic", 16))
+    level = Level(architecture, host.name, frozenset(), Machine("generic", 16, masked_lane=16))
     for candidate in _NAMES:
         if candidate.architecture == architecture and candidate.features <= host.features:
             level = candidate

@@ -1,0 +1,49 @@
+"""Between a byte for each row and a bit for each row."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from bitgrove.loops.builder import Builder
+from bitgrove.loops.handles import Array, Expr
+from bitgrove.traversal.sliced.schedule import Bitmaps
+
+
+def transpose_bits(words: Sequence[Expr]) -> list[Expr]:
+    """In each byte position of eight words, swaps bit `j` of word `i` with bit `i` of word `j`.
+
+    This turns bytes into their bit planes, and planes back into bytes. The order of rows within a
+    bitmap comes out scrambled, but the same in all of them, and the way back undoes it.
+    """
+    words = list(words)
+    for distance, low_bits in ((4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+        for i in (i for i in range(8) if not i & distance):
+            differs = (words[i] >> distance ^ words[i + distance]) & low_bits
+            words[i] ^= differs << distance
+            words[i + distance] ^= differs
+    return words
+
+
+@contextmanager
+def each_word(b: Builder, bitmaps: Bitmaps) -> Iterator[Expr]:
+    """Loops over the byte offsets of a bitmap's words."""
+    with b.loop(0, bitmaps.nbytes, bitmaps.word.nbytes, name="word") as word:
+        yield word
+
+
+def planes_of(bytes: Array, word: Expr, bitmaps: Bitmaps) -> list[Expr]:
+    """One word of each bit plane of a block's bytes."""
+    first, size = bytes.view(8 * word), bitmaps.word.nbytes
+    return transpose_bits([first.load(size * i, bitmaps.word) for i in range(8)])
+
+
+def store_as_bytes(planes: Sequence[Expr], bytes: Array, word: Expr) -> None:
+    """The reverse of `planes_of`, for up to eight planes."""
+    first, type = bytes.view(8 * word), planes[0].type
+    zeros = [bytes.builder.const(0, type)] * (8 - len(planes))
+    for i, eighth in enumerate(transpose_bits([*planes, *zeros])):
+        first[type.nbytes * i] = eighth
+
+
+def between(predicate: Expr, superset: Expr, subset: Expr) -> Expr:
+    """`select(predicate, superset, subset)`, in two operations where there is no bit select."""
+    return predicate & superset | subset

@@ -1,0 +1,118 @@
+"""Looks up a vector of byte indices, one for each row, in a small table of wider values.
+
+The cheap ways to widen bytes do not keep them in order. So instead of shuffling for every tree,
+a block's bytes are stored in the order that widening undoes: byte `i` belongs to row `order[i]`.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.machine import Machine
+from bitgrove.loops.types import U8, U32, Type
+from bitgrove.traversal.vectors import SEGMENT
+
+V = TypeVar("V")
+
+
+@dataclass(frozen=True)
+class Lookup:
+    value: Type
+    lanes: int
+    by_bytes: bool  # each byte of the values has its own table, since bytes permute best
+    gathers: bool
+
+    @staticmethod
+    def on(machine: Machine, value: Type, rows: int) -> "Lookup":
+        by_bytes = machine.table_limit(U8) > 2 * machine.table_limit(value)
+        return Lookup(value, min(machine.vector_bytes, rows), by_bytes, machine.gathers)
+
+    @property
+    def vector(self) -> Type:
+        """The type of each of the results."""
+        return self.value.filling(self.lanes)
+
+    @cached_property
+    def order(self) -> list[int]:
+        return [self.positions.index(byte) for byte in range(self.lanes)]
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """The inverse of `order`: each row's byte."""
+        size, bytes = self.value.size, list(range(self.lanes))
+        if not self.by_bytes:
+            return [byte for first in range(size) for byte in bytes[first::size]]
+        zipped = _zip_planes(
+            [bytes] * size, self.lanes, lambda a, b, lanes: [(a + b)[i] for i in lanes]
+        )
+        return [byte for vector in zipped for byte in vector[::size]]
+
+    def arrange(self, tables: NDArray[Any]) -> NDArray[Any]:
+        """Tables, one in each row, as `in_registers` reads them."""
+        if not self.by_bytes:
+            return tables
+        bytes = tables.view(np.uint8).reshape(*tables.shape, self.value.size)
+        return (
+            np.ascontiguousarray(bytes.swapaxes(1, 2)).reshape(len(tables), -1).view(tables.dtype)
+        )
+
+    def in_registers(self, table: Array, entries: int, indices: Array) -> list[Expr]:
+        """The values of `lanes` rows, in order."""
+        b, size = table.builder, self.value.size
+        if not self.by_bytes:
+            words = indices.load(0, Type("u", size).filling(self.lanes))
+            values = table.load(0, self.value.times(entries))
+            return [values.permute(words >> 8 * byte) for byte in range(size)]
+        bytes, planes = indices.load(0, U8.times(self.lanes)), table.view(0, U8)
+        found = [planes.load(i * entries, U8.times(entries)).permute(bytes) for i in range(size)]
+        return [
+            vector.reinterpret(self.value) for vector in _zip_planes(found, self.lanes, b.shuffle)
+        ]
+
+    def in_memory(self, table: Array, indices: Sequence[Array]) -> list[Expr]:
+        """The same for a table of any size. `indices` are the low bytes, and any high ones."""
+        b, count = table.builder, self.vector.lanes
+        groups = [self.positions[first : first + count] for first in range(0, self.lanes, count)]
+        if self.gathers:
+            loaded = [each.load(0, U8.times(self.lanes)) for each in indices]
+            return [table[_join([b.shuffle(v, v, group) for v in loaded])] for group in groups]
+        return [
+            b.pack([table[_join([v[at] for v in indices])] for at in group]) for group in groups
+        ]
+
+
+def _join(bytes: Sequence[Expr]) -> Expr:
+    low = bytes[0].to(U32)
+    return low if len(bytes) == 1 else low | bytes[1].to(U32) << 8
+
+
+def _zip_planes(planes: list[V], lanes: int, shuffle: Callable[[V, V, list[int]], V]) -> list[V]:
+    """Vectors of the first bytes of some values, of their second bytes..., as vectors of values."""
+    if len(planes) == 1:
+        return planes
+    half = len(planes) // 2
+    low, high = (
+        _zip_planes(planes[:half], lanes, shuffle),
+        _zip_planes(planes[half:], lanes, shuffle),
+    )
+    return [
+        shuffle(a, b, _interleaving(lanes, half, start))
+        for a, b in zip(low, high, strict=True)
+        for start in (0, SEGMENT // 2)
+    ]
+
+
+def _interleaving(lanes: int, run: int, start: int) -> list[int]:
+    """Takes runs of bytes in turn from two vectors, from one half of each segment."""
+    return [
+        source + segment + first + byte
+        for segment in range(0, lanes, SEGMENT)
+        for first in range(start, start + SEGMENT // 2, run)
+        for source in (0, lanes)
+        for byte in range(run)
+    ]

@@ -1,0 +1,112 @@
+"""The tables that `predicates.py` reads, and where each node finds its bitmap."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.forest.segments import owners, positions, starts_of
+from bitgrove.loops.types import I64, U8, U32
+from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.shapes import Indices, Mask
+from bitgrove.traversal.sliced import predicates
+from bitgrove.traversal.splits import Floats, Splits, rank_in_bytes
+
+
+class Tests:
+    """The distinct tests of some nodes. Cuts come first, by column; then sets, in eights."""
+
+    def __init__(self, splits: Splits, chosen: Mask) -> None:
+        self.splits = splits
+        self.of_node = np.zeros(len(chosen), np.int32)
+        self._number_cuts(np.flatnonzero(chosen & splits.is_cut))
+        self._number_sets(chosen)
+
+    def _number_cuts(self, nodes: Indices) -> None:
+        slots, zero_band, way = self.splits.cut_columns(nodes)
+        ranks = rank_in_bytes(way, self.splits.thresholds(nodes))
+        self._thresholds, self._counts = ranks.value, np.bincount(ranks.column)
+        self._slots, self._zero_band = slots[ranks.group], zero_band[ranks.group]
+        self.cut_levels = bit_length(self._counts)
+
+        both = 2 * ranks.of_item + self.splits.forest.missing_right[nodes]
+        cuts, self.of_node[nodes] = np.unique(both, return_inverse=True)
+        self._column, rank = ranks.column[cuts // 2], ranks.rank[cuts // 2]
+        self._low = predicates.LOW + rank % 16 + 1
+        self._high = np.where(cuts % 2, predicates.HIGH_OR_MISSING, predicates.HIGH) + rank // 16
+        self.n_cuts, self.n_cut_columns = len(cuts), len(ranks.group)
+
+    def _number_sets(self, chosen: Mask) -> None:
+        self.sets: list[tuple[int, Floats, NDArray[np.uint8]]] = []  # slot, edges and answers
+        self.n_sets = 0
+        for column in self.splits.set_columns:
+            if not (own := chosen[column.nodes]).any():
+                continue
+            used, number = np.unique(column.node_set[own], return_inverse=True)
+            self.of_node[column.nodes[own]] = self.n_cuts + self.n_sets + number
+            answers = np.packbits(column.goes_right[used], axis=0, bitorder="little")
+            bins = 1 << max(predicates.MIN_SET_LEVELS, len(column.edges).bit_length())
+            answers = np.pad(answers, ((0, 0), (0, bins - answers.shape[1])))
+            self.sets.append((column.slot, column.edges, answers))
+            self.n_sets += 8 * len(answers)
+
+    def n_bitmaps(self, direct: bool) -> int:
+        """With one to spare, which padding names if there is no test at all."""
+        return self._first_set(direct) + self.n_sets + 1
+
+    def _first_set(self, direct: bool) -> int:
+        return self.n_cut_columns * predicates.NIBBLE_BITMAPS + 1 if direct else self.n_cuts
+
+    def bitmaps(self, nodes: Indices, direct: bool) -> Indices:
+        """What each node reads, along a last axis: its bitmap, or its low and high nibbles'."""
+        if not direct:
+            return self.of_node[nodes, None].astype(np.int64)
+        first = self._column.astype(np.int64) * predicates.NIBBLE_BITMAPS
+        # A set stands in as both its low nibble and the high one above: `p & any | p` is `p`.
+        sets = self._first_set(direct) + np.arange(self.n_sets + 1)
+        low, high = np.append(first + self._low, sets), np.append(first + self._high, sets - 1)
+        return np.column_stack([low, high])[self.of_node[nodes]]
+
+    def tables(self, direct: bool, bitmap_bytes: int) -> Tables:
+        type = self.splits.column_type
+        set_levels = [answers.shape[1].bit_length() - 1 for _, _, answers in self.sets]
+        thresholds = np.concatenate([self._thresholds, *(edges for _, edges, _ in self.sets)])
+        counts = [*self._counts, *(len(edges) for _, edges, _ in self.sets)]
+        trees, start = _search_trees(
+            thresholds, np.array(counts, int), np.array([*self.cut_levels, *set_levels], int)
+        )
+        answers = [answers.ravel() for _, _, answers in self.sets]
+        set_start = self._first_set(direct) + starts_of([8 * len(a) for _, _, a in self.sets])
+        return {
+            "n_bitmaps": self.n_bitmaps(direct),
+            "search_trees": table(trees, type),
+            "n_cut_columns": self.n_cut_columns,
+            "cut_slot": table(self._slots, I64),
+            "cut_zero_band": table(self._zero_band, type),
+            "cut_levels": table(self.cut_levels, I64),
+            "cut_search_tree": table(start[: self.n_cut_columns], I64),
+            "cut_start": table(
+                np.searchsorted(self._column, np.arange(self.n_cut_columns + 1)), I64
+            ),
+            "cuts": table(np.column_stack([self._low, self._high]) * bitmap_bytes, U32),
+            "n_set_columns": len(self.sets),
+            "set_slot": table([slot for slot, _, _ in self.sets], I64),
+            "set_levels": table(set_levels, I64),
+            "set_search_tree": table(start[self.n_cut_columns :], I64),
+            "set_start": table(set_start, I64),
+            "set_answers_start": table(starts_of([len(each) for each in answers]), I64),
+            "set_answers": table(np.concatenate([[], *answers]), U8),
+        }
+
+
+def bit_length(counts: Indices) -> Indices:
+    return np.asarray(np.frexp(counts)[1], np.int64)
+
+
+def _search_trees(thresholds: Floats, counts: Indices, levels: Indices) -> tuple[Floats, Indices]:
+    """Sorted runs as complete search trees, padded with NaN, and where each tree starts."""
+    start = starts_of(1 << levels)
+    tree = owners(starts_of(counts))
+    in_order = positions(np.ones_like(counts), counts)
+    height = bit_length(in_order & -in_order)
+    trees = np.full(start[-1], np.nan, thresholds.dtype)
+    trees[start[tree] + ((in_order + (1 << levels[tree])) >> height)] = thresholds
+    return trees, start

@@ -1,0 +1,147 @@
+"""Schedules the sliced kernel for a forest."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bitgrove.loops import ir
+from bitgrove.loops.types import U8
+from bitgrove.traversal.parameters import Tables
+from bitgrove.traversal.shapes import Indices, Mask
+from bitgrove.traversal.sliced.kernel import sliced_function
+from bitgrove.traversal.sliced.lookup import Lookup
+from bitgrove.traversal.sliced.schedule import (
+    MAX_BLOCK_ROWS,
+    MAX_LEAVES,
+    Bitmaps,
+    Form,
+    SlicedSchedule,
+)
+from bitgrove.traversal.sliced.tree_tables import ANY_SHAPE_COST, SlicedTrees
+from bitgrove.traversal.strategy import Strategy, Subject, rows_that_fit
+from bitgrove.traversal.traversal import Layout
+
+
+class Slicing:
+    """How best to slice the nodes of a forest that are `inner`."""
+
+    def __init__(self, subject: Subject, inner: Mask) -> None:
+        self.subject, self.machine = subject, subject.machine
+        self.trees = SlicedTrees(subject.shapes, subject.splits, inner)
+        self.tests = self.trees.tests
+
+    def is_direct(self, rows: int) -> bool:
+        each, shared = self.tests.n_bitmaps(False), self.tests.n_bitmaps(True)
+        return each * rows // 8 > self.machine.l2_bytes and shared < each
+
+    def bitmap_bytes_per_row(self, rows: int) -> float:
+        return self.tests.n_bitmaps(self.is_direct(rows)) / 8
+
+    def lookup(self, rows: int) -> Lookup:
+        return Lookup.on(self.machine, self.subject.score_type, rows)
+
+    @cached_property
+    def register_leaves(self) -> int:
+        """The size of table that makes looking up all trees' leaves cheapest."""
+        lookup, entries = self.lookup(MAX_BLOCK_ROWS), 1 << self.trees.planes
+        limit = min(256, self.machine.table_limit(U8 if lookup.by_bytes else lookup.value))
+        sizes = [0, *(n for n in (16, 32, 64, 128, 256) if n <= limit)]
+        return min(sizes, key=lambda size: self._leaf_cycles(size, entries))
+
+    def _leaf_cycles(self, size: int, entries: Indices) -> float:
+        lookup = self.lookup(MAX_BLOCK_ROWS)
+        shuffles = (
+            size / 16 + lookup.value.size / 2 if lookup.by_bytes else size * lookup.value.size / 64
+        )
+        in_registers = (shuffles / 2 + 0.5) * lookup.value.size / lookup.lanes
+        return float(np.where(entries <= size, in_registers, 0.8).sum())
+
+    def schedule(self, layout: Layout, rows: int) -> SlicedSchedule:
+        trees, forms = self.trees, tuple(map(Form, np.unique(self.trees.form)))
+        return SlicedSchedule(
+            layout,
+            Bitmaps(self.machine, rows, self.lookup(rows)),
+            direct=self.is_direct(rows),
+            has_sets=self.tests.n_sets > 0,
+            forms=forms,
+            complete_depth=trees.complete_depth if Form.COMPLETE in forms else 0,
+            planes=max(3, int(trees.planes.max(initial=0))),
+            register_leaves=self.register_leaves,
+            memory_leaves=bool(((1 << trees.planes) > self.register_leaves).any()),
+        )
+
+    def cycles(self, rows: int) -> tuple[float, float]:
+        """Up to the leaf numbers."""
+        trees, tests = self.trees, self.tests
+        nodes = np.diff(trees.node_start) * np.where(
+            trees.form == Form.ANY_SHAPE, ANY_SHAPE_COST, 1
+        )
+        selects = (
+            nodes.sum() * (1 + self.is_direct(rows)) + tests.n_bitmaps(self.is_direct(rows)) * 1.5
+        )
+        words = rows / 8 / self.machine.vector_bytes
+        per_block = (selects + 25 * len(nodes) + 60 * tests.n_cut_columns) * (
+            0.6 + 0.9 * max(1, words)
+        )
+        searches = (tests.cut_levels + 2).sum() * self.subject.splits.column_type.size
+        return float(per_block), float(searches * 3 + tests.n_sets * 2) / self.machine.vector_bytes
+
+    def leaf_cycles(self) -> float:
+        return (
+            self._leaf_cycles(self.register_leaves, 1 << self.trees.planes)
+            * self.subject.forest.leaf_width
+        )
+
+    def describe(self, schedule: SlicedSchedule) -> str:
+        counts = {form: len(self.trees.of_form(form)) for form in schedule.forms}
+        names = {
+            Form.ANY_SHAPE: "of any shape",
+            Form.COMPLETE: f"padded to depth {schedule.complete_depth}",
+            Form.SYMMETRIC: "symmetric",
+        }
+        forms = ", ".join(f"{count:,} {names[form]}" for form, count in counts.items())
+        tests = self.tests.n_cuts + self.tests.n_sets
+        kept = "made by their nodes from nibble bitmaps" if schedule.direct else "a bitmap each"
+        return f"trees: {forms}; {tests:,} tests, {kept}"
+
+
+class Sliced(Strategy):
+    name = "sliced"
+
+    @cached_property
+    def slicing(self) -> Slicing:
+        return Slicing(self.subject, self.subject.shapes.inner)
+
+    def obstacle(self) -> str | None:
+        shapes = self.subject.shapes
+        if self.subject.forest.linear:
+            return "its leaves are linear"
+        large = shapes.leaves > MAX_LEAVES
+        may_be_symmetric = (shapes.leaves == 2.0**shapes.height)[large].all()
+        if large.any() and not (
+            may_be_symmetric and (self.slicing.trees.form[large] == Form.SYMMETRIC).all()
+        ):
+            return f"a tree has more than {MAX_LEAVES:,} leaves"
+        return None
+
+    def block_sizes(self) -> list[int]:
+        row_bytes = self.subject.row_bytes + self.slicing.bitmap_bytes_per_row(512)
+        most = rows_that_fit(row_bytes, 512)
+        return sorted({min(most, 8 * self.subject.machine.vector_bytes), most})
+
+    def nearest_block_size(self, rows: int) -> int:
+        return min(rows, MAX_BLOCK_ROWS)
+
+    def cycles(self, block_rows: int) -> tuple[float, float]:
+        per_block, per_row = self.slicing.cycles(block_rows)
+        return per_block, per_row + self.slicing.leaf_cycles()
+
+    def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
+        schedule, trees = (
+            self.slicing.schedule(self.subject.layout(block_rows), block_rows),
+            self.slicing.trees,
+        )
+        tables = {**trees.node_tables(schedule), **trees.leaf_tables(schedule)}
+        small = schedule.register_leaves
+        leaves = f"up to {small} leaves looked up in registers" if small else "leaves in memory"
+        return sliced_function(schedule), tables, f"{self.slicing.describe(schedule)}; {leaves}"

@@ -1,0 +1,126 @@
+"""Stages a two-dimensional array of any strides, reading only the columns in use."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.loops import ir
+from bitgrove.loops.builder import Builder
+from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.types import I64, U8, Type
+from bitgrove.traversal.parameters import Parameters, Tables, table
+from bitgrove.traversal.traversal import Block, Layout
+from bitgrove.traversal.vectors import SEGMENT, concatenate
+
+# Rows that are transposed together: enough to fill cache lines of the columns.
+_STRIP_ROWS = 16
+
+
+@dataclass(frozen=True)
+class MatrixSource:
+    type: Type
+    vector_bytes: int
+
+    def emit(self, b: Builder, block: Block, first_row: Expr, rows: Expr) -> None:
+        function = _stage(self.type, self.vector_bytes, block.layout)
+        block.tables.call(function, columns=block.columns, first_row=first_row, rows=rows)
+
+    def tables(self, features: NDArray[np.int32], n_features: int, layout: Layout) -> Tables:
+        """Tiles are runs of neighbouring features, of which at least one is in use."""
+        width = SEGMENT // layout.column_type.size
+        tiles = np.minimum(np.unique(features // width) * width, n_features - width)
+        tiles = tiles[tiles >= 0]
+        wanted = tiles[:, None] + np.arange(width)
+        # A feature that is not in use lands on the next that is, which is then written over it.
+        slots = np.searchsorted(features, wanted)
+        return {
+            "features": table(features, I64),
+            "n_tiles": len(tiles),
+            "tile_first": table(tiles, I64),
+            "tile_columns": table(slots * layout.stride, I64),
+        }
+
+    @staticmethod
+    def arguments(matrix: NDArray[Any]) -> Tables:
+        return {
+            "matrix": matrix,
+            "row_stride": matrix.strides[0],
+            "column_stride": matrix.strides[1],
+        }
+
+
+@cache
+def _stage(type: Type, vector_bytes: int, layout: Layout) -> ir.Function:
+    b = Builder("stage_matrix")
+    tables, columns = Parameters(b), b.array("columns", layout.column_type, writable=True)
+    row_stride, column_stride = b.scalar("row_stride"), b.scalar("column_stride")
+    matrix, rows = b.array("matrix", U8).view(b.scalar("first_row") * row_stride), b.scalar("rows")
+    lanes = min(_STRIP_ROWS, vector_bytes // layout.column_type.size)
+
+    def copy(start: Expr | int, stop: Expr, step: int) -> None:
+        with b.loop(0, tables.scalar("n_columns"), name="slot") as slot:
+            source = matrix.view(tables.array("features", I64)[slot] * column_stride)
+            column = columns.view(slot * layout.stride)
+            with b.loop(start, stop, step, name="row") as row:
+                column[row] = source.load(row * row_stride, type.times(step)).to(column.type)
+
+    in_strips = b.variable(rows & -_STRIP_ROWS, "in_strips")
+    with b.when(in_strips.value > 0):
+        with b.when((column_stride == type.size) & (tables.scalar("n_tiles") > 0)):
+            _transpose(tables, matrix, row_stride, in_strips.value, type, lanes, columns)
+        with b.otherwise():
+            with b.when(row_stride == type.size):
+                copy(0, in_strips.value, lanes)
+            with b.otherwise():
+                in_strips.value = 0
+    with b.when(in_strips.value < rows):
+        copy(in_strips.value, rows, 1)
+    return b.finish()
+
+
+def _transpose(
+    tables: Parameters,
+    matrix: Array,
+    stride: Expr,
+    rows: Expr,
+    type: Type,
+    lanes: int,
+    columns: Array,
+) -> None:
+    """Each segment of a vector is loaded from a row of its own, so no shuffle leaves a segment."""
+    b, width = tables.b, SEGMENT // columns.type.size
+    with b.loop(0, rows, _STRIP_ROWS, name="strip") as strip:
+        strip_rows = [matrix.view((strip + row) * stride) for row in range(_STRIP_ROWS)]
+        with b.loop(0, tables.scalar("n_tiles"), name="tile") as tile:
+            at = tables.array("tile_first", I64)[tile] * type.size
+            offsets = tables.array("tile_columns", I64).view(tile * width)
+            targets = [columns.view(offsets[i] + strip) for i in range(width)]
+            for first in range(0, _STRIP_ROWS, lanes):
+                own = strip_rows[first : first + lanes]
+                segments = [row.load(at, type.times(width)).to(columns.type) for row in own]
+                vectors = [concatenate(segments[i::width]) for i in range(width)]
+                for target, vector in zip(targets, _transpose_segments(vectors), strict=True):
+                    target[first] = vector
+
+
+def _transpose_segments(vectors: list[Expr]) -> list[Expr]:
+    """Riffling the two halves of a square's rows together, log2 times over, transposes it."""
+    b, width, lanes = vectors[0].builder, len(vectors), vectors[0].type.lanes
+    half = width // 2
+    riffles = [
+        [
+            source + segment + start + i
+            for segment in range(0, lanes, width)
+            for i in range(half)
+            for source in (0, lanes)
+        ]
+        for start in (0, half)
+    ]
+    for _ in range(width.bit_length() - 1):
+        vectors = [
+            b.shuffle(vectors[i], vectors[i + half], r) for i in range(half) for r in riffles
+        ]
+    return vectors

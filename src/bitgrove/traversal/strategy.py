@@ -1,0 +1,81 @@
+"""What the planner needs from a strategy, and what strategies know about a forest."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from bitgrove.forest.forest import Forest
+from bitgrove.loops import ir
+from bitgrove.loops.machine import Machine
+from bitgrove.loops.types import Type
+from bitgrove.options import MIN_BLOCK_ROWS
+from bitgrove.traversal.parameters import Tables
+from bitgrove.traversal.shapes import Shapes
+from bitgrove.traversal.splits import Splits
+from bitgrove.traversal.traversal import Layout
+from bitgrove.traversal.walk.nodes import LinkedNodes
+
+# What one thread's block may take. Blocks shrink until they fit.
+BLOCK_BYTES = 12 << 20
+
+
+class Subject:
+    """A forest on a machine, with the analyses that strategies share."""
+
+    def __init__(self, forest: Forest, input_type: Type, machine: Machine) -> None:
+        self.forest, self.machine = forest, machine
+        self.shapes, self.splits = Shapes(forest), Splits(forest, input_type)
+        self.score_type = Type.of(forest.score_type)
+
+    @cached_property
+    def linked(self) -> LinkedNodes:
+        return LinkedNodes(self.shapes, self.splits)
+
+    def layout(self, block_rows: int) -> Layout:
+        return Layout(block_rows, self.splits.column_type, self.score_type)
+
+    @property
+    def row_bytes(self) -> int:
+        """Of a row's columns and scores."""
+        columns = len(self.splits.features) * self.splits.column_type.size
+        return columns + self.forest.n_groups * self.score_type.size
+
+    @cached_property
+    def steps(self) -> float:
+        """How many nodes a row is likely to meet, if rows spread evenly over each tree's leaves."""
+        shapes = self.shapes
+        leaves = ~shapes.inner
+        return float((np.bincount(shapes.tree[leaves], shapes.depth[leaves]) / shapes.leaves).sum())
+
+
+class Strategy(ABC):
+    name: str
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+
+    def obstacle(self) -> str | None:
+        """Why the strategy cannot take this forest, if it cannot."""
+        return None
+
+    @abstractmethod
+    def block_sizes(self) -> list[int]:
+        """The numbers of rows in a block that are worth a kernel each, ascending."""
+
+    def nearest_block_size(self, rows: int) -> int:
+        return rows
+
+    @abstractmethod
+    def cycles(self, block_rows: int) -> tuple[float, float]:
+        """A rough cost for each block, however few its rows, and for each row."""
+
+    @abstractmethod
+    def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
+        """The kernel, its own tables, and a line on how it is scheduled."""
+
+
+def rows_that_fit(row_bytes: float, most: int) -> int:
+    """A power of two."""
+    rows = 1 << max(0, int(BLOCK_BYTES / max(row_bytes, 1)).bit_length() - 1)
+    return max(MIN_BLOCK_ROWS, min(rows, most))

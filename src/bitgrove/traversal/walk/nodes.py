@@ -1,0 +1,112 @@
+"""Linked nodes, and the integer keys that they test.
+
+A row's values become *keys*: integers in the same order as the floats, with the highest integer
+for a missing value. A node is two words:
+
+    limit   a key goes right if it is greater; in a leaf, the leaf's number; for a membership
+            test, where its bitset starts
+    link    distance to the left child | which key | whether a missing value goes left
+
+Adding that last bit to a key wraps a missing one round to the lowest integer, so one comparison
+serves both directions. Key 0 is always the lowest integer, and a leaf's link is 0: it tests key 0
+and stays where it is.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.forest.segments import starts_of
+from bitgrove.loops.types import F64, I32, I64, U32, Type
+from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.shapes import Shapes
+from bitgrove.traversal.splits import Floats, Splits
+
+
+@dataclass(frozen=True)
+class NodeFormat:
+    word: Type
+    has_sets: bool
+    has_linear_leaves: bool
+    has_vector_leaves: bool
+
+    @property
+    def number(self) -> Type:
+        """The float whose order a key keeps."""
+        return Type("f", self.word.size)
+
+
+class LinkedNodes:
+    def __init__(self, shapes: Shapes, splits: Splits) -> None:
+        forest = shapes.forest
+        cuts = np.flatnonzero(splits.is_cut)
+        slots, zero_band, way = splits.cut_columns(cuts)
+        self.first_set_key = 1 + len(slots)
+        self.n_keys = self.first_set_key + len(splits.set_columns)
+        self.child_shift = 1 + (self.n_keys - 1).bit_length()
+
+        distance = (
+            shapes.roots[shapes.tree] + forest.left - np.arange(len(forest.left))
+        ) * shapes.inner
+        fits = int(distance.max(initial=0)).bit_length() + self.child_shift < 32
+        word = Type("i", splits.column_type.size) if fits else I64
+        self.format = NodeFormat(
+            word, bool(splits.set_columns), forest.linear is not None, forest.leaf_width > 1
+        )
+
+        self.words = table(np.broadcast_to(0, (len(distance), 2)), word).reshape(-1, 2)
+        limit, link = self.words.T
+        limit[:], link[:] = shapes.leaf_number, distance << self.child_shift
+        missing_left = ~forest.missing_right[cuts]
+        limit[cuts] = _limits(splits.thresholds(cuts), self.format) + missing_left
+        link[cuts] |= (1 + way) << 1 | missing_left
+        first_bit = 0
+        for key, column in enumerate(splits.set_columns, self.first_set_key):
+            limit[column.nodes] = first_bit + column.node_set * column.goes_right.shape[1]
+            link[column.nodes] |= key << 1
+            first_bit += column.goes_right.size
+
+        self.tables: Tables = {
+            "nodes": self.words.reshape(-1),
+            "n_keys": self.n_keys,
+            "first_set_key": self.first_set_key,
+            "child_shift": self.child_shift,
+            "key_slot": table([0, *slots, *(column.slot for column in splits.set_columns)], I64),
+            "key_zero_band": table([-1, *zero_band], splits.column_type),
+            "leaf_values": np.ascontiguousarray(forest.leaf_values),
+            **_set_tables(splits),
+            **_linear_tables(splits),
+        }
+
+
+def _limits(thresholds: Floats, format: NodeFormat) -> NDArray[Any]:
+    """The greatest key that is below each threshold."""
+    numbers = np.where(thresholds == 0, -0.0, thresholds).astype(format.number.dtype)
+    never = np.isnan(numbers)
+    numbers[never] = np.inf
+    bits = numbers.view(format.word.dtype)
+    return np.asarray(np.where(bits < 0, bits ^ format.word.highest, bits) - ~never)
+
+
+def _set_tables(splits: Splits) -> Tables:
+    columns = splits.set_columns
+    bits = np.concatenate([*(column.goes_right.ravel() for column in columns), np.zeros(32, bool)])
+    words = np.packbits(bits[: len(bits) // 32 * 32], bitorder="little").view("<u4")
+    return {
+        "set_bits": table(words, U32),
+        "edge_start": table(starts_of([len(column.edges) for column in columns]), I64),
+        "edges": table(np.concatenate([[], *(c.edges for c in columns)]), splits.column_type),
+    }
+
+
+def _linear_tables(splits: Splits) -> Tables:
+    if (linear := splits.forest.linear) is None:
+        return {}
+    return {
+        "linear_constant": table(linear.constant, F64),
+        "term_start": table(linear.term_start, I64),
+        "term_slot": table(splits.slot(linear.feature), I32),
+        "term_coefficient": table(linear.coefficient, F64),
+    }

@@ -1,0 +1,76 @@
+"""Schedules the walk, and the hybrid of a sliced top and a walked bottom."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bitgrove.loops import ir
+from bitgrove.loops.types import U32
+from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.sliced.strategy import Slicing
+from bitgrove.traversal.strategy import Strategy, rows_that_fit
+from bitgrove.traversal.walk.kernel import TOP_EXITS, WalkSchedule, top_tables, walk_function
+
+STEP_CYCLES = 3.5
+_PADDED_LEVELS = 4
+_SLICED_ROWS = 512
+
+
+class Walk(Strategy):
+    name = "walk"
+
+    def row_bytes(self) -> float:
+        splits = self.subject.splits
+        return self.subject.row_bytes + len(splits.features) * 8
+
+    def block_sizes(self) -> list[int]:
+        """A tree is worth fetching into the cache for about as many rows as it has leaves."""
+        leaves = int(self.subject.shapes.leaves.max(initial=1))
+        return [rows_that_fit(self.row_bytes(), max(_SLICED_ROWS, 1 << leaves.bit_length()))]
+
+    def cycles(self, block_rows: int) -> tuple[float, float]:
+        trees, columns = self.subject.forest.n_trees, len(self.subject.splits.features)
+        return 150 * trees, STEP_CYCLES * (self.subject.steps + 2 * trees) + 3 * columns
+
+    def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
+        subject, linked = self.subject, self.subject.linked
+        schedule = WalkSchedule(subject.layout(block_rows), linked.format, _PADDED_LEVELS)
+        tables = {**linked.tables, **top_tables(subject.shapes, linked, _PADDED_LEVELS)}
+        return walk_function(schedule), tables, f"{_PADDED_LEVELS} padded levels, then links"
+
+
+class Hybrid(Walk):
+    name = "hybrid"
+
+    @cached_property
+    def slicing(self) -> Slicing:
+        return Slicing(self.subject, self.subject.shapes.top(TOP_EXITS - 1))
+
+    def row_bytes(self) -> float:
+        return super().row_bytes() + self.subject.forest.n_trees
+
+    def cycles(self, block_rows: int) -> tuple[float, float]:
+        sliced_rows = min(block_rows, _SLICED_ROWS)
+        per_block, per_row = super().cycles(block_rows)
+        top_per_block, top_per_row = self.slicing.cycles(sliced_rows)
+        saved = min(self.subject.steps, float(np.log2(self.slicing.trees.size + 1).sum()))
+        per_row += top_per_row + top_per_block * (1 / sliced_rows - 1 / block_rows)
+        return per_block + top_per_block, per_row - STEP_CYCLES * saved
+
+    def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
+        layout, linked, trees = (
+            self.subject.layout(block_rows),
+            self.subject.linked,
+            self.slicing.trees,
+        )
+        top = self.slicing.schedule(layout, min(block_rows, _SLICED_ROWS))
+        top = replace(top, register_leaves=0, memory_leaves=False)
+        exits = table(trees.exits(np.full(len(trees.size), TOP_EXITS)), U32)
+        tables = {**linked.tables, **trees.node_tables(top), "exits": exits}
+        function = walk_function(WalkSchedule(layout, linked.format, top))
+        return (
+            function,
+            tables,
+            f"tops of up to {TOP_EXITS - 1} nodes sliced; {self.slicing.describe(top)}",
+        )
