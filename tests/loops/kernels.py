@@ -1,10 +1,10 @@
-"""The two walks that the passes were made for, as plain scalar code."""
+"""Kernels that the passes were made for, as plain scalar code."""
 
 import numpy as np
 
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
-from bitgrove.loops.types import F32, I32, U32
+from bitgrove.loops.types import F32, F64, I32, I64, U8, U32
 
 
 def hashed_walk(height, rounds, batch, from_root=True):
@@ -67,3 +67,29 @@ def forest_walk_arguments(rng, depth, trees, rows):
         "columns": rng.normal(size=4 * rows).astype(np.float32),
         "out": np.zeros(trees * rows, np.int32),
     }
+
+
+def tax():
+    """Brackets, as nested branches."""
+    b = Builder("tax")
+    incomes, due = b.array("income", F64), b.array("due", F64, writable=True)
+    with b.loop(0, b.scalar("count"), parallel=True) as row:
+        income, owed = incomes[row], b.variable(b.const(0, F64))
+        with b.when(income > 12_000):
+            owed.value = (income - 12_000) * 0.2
+            with b.when(income > 50_000):
+                owed.value = 7_600 + (income - 50_000) * 0.4
+        due[row] = owed.value
+    return b.finish()
+
+
+def life_row():
+    """The Game of Life for the middle one of three rows, counting neighbours in 64 bits."""
+    b = Builder("life_row")
+    cells, out, width = b.array("cells", U8), b.array("out", U8, writable=True), b.scalar("width")
+    with b.loop(1, width - 1, parallel=True) as x:
+        block = [(cells[width * dy + x + dx] != 0).to(I64) for dy in range(3) for dx in (-1, 0, 1)]
+        alive = block.pop(4)
+        around = sum(block)
+        out[x] = ((around == 3) | ((around == 2) & (alive == 1))).to(U8)
+    return b.finish()
