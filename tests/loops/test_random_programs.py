@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
+from bitgrove.compiler import Compiler
 from bitgrove.loops.driver import Driver
 from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.ranges import Ranges
 from bitgrove.loops.verifier import verify
+from bitgrove.options import Options
 from bitgrove.pipeline import LOOP_PASSES
 from tests.loops.random_programs import random_program
 from tests.loops.support import NARROW, PASSES, PLAIN, WIDE, optimise, outcome
+from tests.targets.cpu.hosts import each_cpu
 
 
 def driver_for(seed):
@@ -46,3 +49,11 @@ def test_ranges_cover_every_value(seed):
             assert low <= int(np.min(content)) and int(np.max(content)) <= high
 
     outcome(function, arguments, lambda *program: interpret(*program, observe=observe))
+
+
+@each_cpu
+@pytest.mark.parametrize("seed", range(300, 312))
+def test_native_code_agrees(seed, cpu):
+    function, arguments = random_program(seed)
+    native = Compiler(Options(cpu=cpu)).load(function)
+    assert outcome(function, arguments, lambda _, x: native(x)) == outcome(function, arguments)

@@ -55,7 +55,9 @@ class _Numbering:
             elif isinstance(node, ir.View) or (
                 isinstance(node, ir.Load) and node.buffer.read_only and self.is_steady
             ):
-                self.name(node.result, (type(node).__name__, node.result.type, self(*node.operands)))
+                self.name(
+                    node.result, (type(node).__name__, node.result.type, self(*node.operands))
+                )
             for inner in node.regions:
                 self.region(inner, depth + 1)
 
