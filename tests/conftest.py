@@ -1,5 +1,22 @@
+import atexit
 import os
+import shutil
+import tempfile
+
+import pytest
 
 # Every pass is verified in tests. The libraries' own thread pools would only fight the workers.
 os.environ["BITGROVE_VERIFY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# One cache for a run, which workers and other child processes inherit. Name a folder to keep it.
+if not os.environ.get("BITGROVE_CACHE"):
+    os.environ["BITGROVE_CACHE"] = tempfile.mkdtemp(prefix="bitgrove-tests-")
+    atexit.register(shutil.rmtree, os.environ["BITGROVE_CACHE"], ignore_errors=True)
+
+
+@pytest.fixture
+def fresh_compiler(monkeypatch):
+    """Every pass runs, however often the same function has been compiled before."""
+    monkeypatch.setenv("BITGROVE_CACHE", "off")
+    monkeypatch.setattr("bitgrove.compiler._loaded", {})

@@ -2,8 +2,13 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from bitgrove.errors import ArgumentTypeError, OptionError
 from bitgrove.loops import ir
@@ -13,6 +18,7 @@ from bitgrove.loops.verifier import verify
 from bitgrove.options import Options, pass_settings
 from bitgrove.pipeline import LOOP_PASSES, check_pass_settings
 from bitgrove.runtime import jit
+from bitgrove.runtime.cache import DiskCache
 from bitgrove.runtime.native import NativeFunction
 from bitgrove.targets.cpu.codegen import emit_module, failures_of
 from bitgrove.targets.cpu.cpus import find_cpu
@@ -48,22 +54,41 @@ class Compiler:
 
     def load(self, function: ir.Function) -> NativeFunction:
         """Running code for a function. Each of its callees is compiled, and shared, by itself."""
-        recipe = fingerprint(function), self.cpu.name, self.machine, sorted(self.settings.items())
-        key = hashlib.sha256(repr(recipe).encode()).hexdigest()
-        with LOCK:
-            if key not in _loaded:
-                self.cpu.check_runs_here()
-                _loaded[key] = self._link(function)
-            return _loaded[key]
+        key = self.key(function)
+        if key not in _loaded:
+            with LOCK:
+                if key not in _loaded:
+                    self.cpu.check_runs_here()
+                    _loaded[key] = self._link(function, key)
+        return _loaded[key]
 
-    def _link(self, function: ir.Function) -> NativeFunction:
+    def key(self, function: ir.Function) -> str:
+        """Covers all that affects a function's code."""
+        cpu, settings = self.cpu, sorted(self.settings.items())
+        target = cpu.name, cpu.triple, cpu.level.llvm_cpu, cpu.level.extensions, self.machine
+        recipe = fingerprint(function), target, settings, self.verifies, _SOURCE, _libraries()
+        return hashlib.sha256(repr(recipe).encode()).hexdigest()
+
+    def _link(self, function: ir.Function, key: str) -> NativeFunction:
         symbols, failures = _symbols(function), failures_of(function)
         name = symbols.pop(function)
+        imports = {symbol: self.load(callee).address for callee, symbol in symbols.items()}
+
+        def link(code: bytes) -> NativeFunction:
+            addresses = jit.link(code, [name, f"{name}.entry"], imports)
+            return NativeFunction(function.params, failures, *addresses)
+
+        disk = DiskCache.chosen() if _SOURCE else None
+        if disk and (code := disk.get(key)):
+            with suppress(RuntimeError):  # it needs a symbol that this process lacks
+                return link(code)
         optimised = self.optimise(function)
         module = emit_module([optimised], {**symbols, optimised: name}, self.cpu, failures)
-        imports = {symbol: self.load(callee).address for callee, symbol in symbols.items()}
-        addresses = jit.link(module.object_code(), [name, f"{name}.entry"], imports)
-        return NativeFunction(function.params, failures, *addresses)
+        code = module.object_code()
+        native = link(code)
+        if disk:
+            disk.put(key, code)
+        return native
 
     def whole_module(self, function: ir.Function) -> Module:
         """The function and all that it calls, optimised, in one module."""
@@ -102,3 +127,27 @@ def _symbols(function: ir.Function) -> dict[ir.Function, str]:
 
 def _plain(name: str) -> str:
     return "".join(c if c.isascii() and c.isalpha() else "_" for c in name)
+
+
+@cache
+def _libraries() -> tuple[str | None, ...]:
+    """Their versions. Constants are folded by NumPy and the C library."""
+    versions: list[str | None] = [jit.version(), np.__version__]
+    with suppress(AttributeError, ValueError, OSError):
+        versions.append(os.confstr("CS_GNU_LIBC_VERSION"))
+    return tuple(versions)
+
+
+def _source_digest(package: Path) -> str | None:
+    """Of all that lies between LoopIR and object code. None if it is not there to be read."""
+    files = [package / "compiler.py", package / "pipeline.py"]
+    for folder in ("loops", "targets/llvm", "targets/cpu"):
+        files += sorted((package / folder).rglob("*.py"))
+    try:
+        return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+    except OSError:
+        return None
+
+
+# Read now: an upgrade while the process runs must not label old code as new.
+_SOURCE = _source_digest(Path(__file__).parent)

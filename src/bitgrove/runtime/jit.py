@@ -26,6 +26,13 @@ def _c_maths() -> dict[str, int]:
     return {name: address_of(function) for name, function in found.items() if function}
 
 
+def version() -> str:
+    with LOCK:
+        import llvmlite
+
+        return f"llvmlite {llvmlite.__version__}, LLVM {llvm().llvm_version_info}"
+
+
 def address_of(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 

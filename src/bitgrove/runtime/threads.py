@@ -36,7 +36,7 @@ def _quotas(root: Path) -> Iterator[float]:
     except OSError:
         return
     for line in lines:
-        _, controllers, path = line.split(":", 2)
+        controllers, _, path = line.partition(":")[2].partition(":")
         if controllers and "cpu" not in controllers.split(","):
             continue
         mount = root / "sys/fs/cgroup" / controllers
@@ -61,28 +61,36 @@ def run_in_chunks(work: Work, total: int, grain: int, threads: int) -> None:
         return
     threads = min(threads, -(-total // grain))
     job = _Job(work, total, grain, threads)
-    _pool.ask(job, threads - 1)
     try:
+        _pool.ask(job, threads - 1)
         job.take_chunks()
-    finally:
         job.close()
-    if job.error:
-        raise job.error
+    except BaseException:  # perhaps Ctrl-C, and perhaps in the middle of closing
+        job.close()
+        raise
+    if job.errors:
+        raise job.errors.pop(0)
 
 
 class _Job:
+    """Ctrl-C can come between any two steps, which a `Condition`, written in Python, cannot bear.
+
+    A helper holds `work`, and so its buffers, for as long as it may write to them.
+    """
+
     def __init__(self, work: Work, total: int, grain: int, threads: int) -> None:
         self.work: Work | None = work
         self.total, self.grain, self.threads = total, grain, threads
-        self.error: Exception | None = None
+        self.errors: list[BaseException] = []
         self._next = 0
         self._helpers = 0
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._departures: SimpleQueue[None] = SimpleQueue()
 
     def take_chunks(self) -> None:
         grains = 1
         while work := self.work:
-            with self._changed:
+            with self._lock:
                 # Chunks shrink towards the end, so that the threads finish together.
                 left = -(-(self.total - self._next) // self.grain)
                 share = left if self.threads == 1 else max(1, left // (2 * self.threads))
@@ -96,22 +104,24 @@ class _Job:
             grains = max(1, min(16 * grains, int(_CHUNK_SECONDS / max(pace, 1e-9))))
 
     def help(self) -> None:
-        with self._changed:
+        with self._lock:
             self._helpers += 1
         try:
             self.take_chunks()
-        except Exception as error:
-            self.error, self.work = self.error or error, None
+        except BaseException as error:
+            self.work = None
+            self.errors.append(error)
         finally:
-            with self._changed:
+            with self._lock:
                 self._helpers -= 1
-                self._changed.notify()
+            self._departures.put(None)
 
     def close(self) -> None:
         """Hands out no more, and waits for the chunks in hand."""
-        with self._changed:
+        with self._lock:
             self.work, self._next = None, self.total
-            self._changed.wait_for(lambda: not self._helpers)
+        while self._helpers:
+            self._departures.get()
 
 
 class _Pool:
