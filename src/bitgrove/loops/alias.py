@@ -26,7 +26,9 @@ class Sum(NamedTuple):
 
     def plus(self, other: Sum, factor: int = 1) -> Sum:
         terms = self.terms
-        if other.terms:
+        if factor == 1 and not terms:
+            terms = other.terms
+        elif other.terms:
             factors = dict(terms)
             for value, own in other.terms:
                 factors[value] = factors.get(value, 0) + own * factor

@@ -40,7 +40,7 @@ class Value:
 class Const(Value):
     """A literal, visible everywhere and compared by type and bits."""
 
-    __slots__ = ("_hash", "_key", "data")
+    __slots__ = ("_hash", "_key", "data", "number")
 
     def __init__(self, type: Type, value: Any) -> None:
         """`value` is a number, or one for each lane. Integers wrap into the type."""
@@ -51,16 +51,12 @@ class Const(Value):
             self.data: Any = np.full(type.lanes, value, type.dtype)
         else:
             self.data = type.dtype.type(value)
-        self._key = (type, self.data.tobytes())
+        raw = self.data.tobytes()
+        self._key = (type, raw)
         self._hash = hash(self._key)
-
-    @property
-    def number(self) -> Number | None:
-        """The value of every lane, or None where they differ."""
-        if not self.type.is_vector:
-            return self.data.item()  # type: ignore[no-any-return]
-        raw = self._key[1]
-        return self.data[0].item() if raw == raw[: self.type.size] * self.type.lanes else None
+        # The value of every lane, or None where they differ.
+        is_uniform = raw == raw[: type.size] * type.lanes
+        self.number: Number | None = self.data.item(0) if is_uniform else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self._key == other._key

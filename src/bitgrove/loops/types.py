@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ Kind = Literal["b", "i", "u", "f"]
 _INTERNED: dict[tuple[Kind, int, int], Type] = {}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Type:
     """Equal types are one object, which makes them quick to compare and to hash."""
 
@@ -23,7 +23,8 @@ class Type:
     lanes: int = 1
 
     def __new__(cls, kind: Kind, size: int, lanes: int = 1) -> Type:
-        return _INTERNED.setdefault((kind, size, lanes), object.__new__(cls))
+        key = kind, size, lanes
+        return _INTERNED.get(key) or _INTERNED.setdefault(key, object.__new__(cls))
 
     def __reduce__(self) -> tuple[type[Type], tuple[Kind, int, int]]:
         return Type, (self.kind, self.size, self.lanes)
@@ -32,11 +33,11 @@ class Type:
     def of(dtype: DTypeLike) -> Type:
         return _SCALARS[np.dtype(dtype).str[1:]]
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
-        return _dtype(self.kind, self.size)
+        return np.dtype(f"{self.kind}{self.size}")
 
-    @property
+    @cached_property
     def scalar(self) -> Type:
         return self.times(1)
 
@@ -48,41 +49,41 @@ class Type:
         """The same scalar type in as many lanes as fit in `nbytes`."""
         return self.times(max(1, nbytes // self.size))
 
-    @property
+    @cached_property
     def bits(self) -> int:
         """The width of one lane in a register."""
         return 1 if self.is_bool else 8 * self.size
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.size * self.lanes
 
-    @property
+    @cached_property
     def is_bool(self) -> bool:
         return self.kind == "b"
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in "iu"
 
-    @property
+    @cached_property
     def is_signed(self) -> bool:
         return self.kind == "i"
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "f"
 
-    @property
+    @cached_property
     def is_vector(self) -> bool:
         return self.lanes > 1
 
-    @property
+    @cached_property
     def lowest(self) -> int:
         """The least value of an integer or boolean type."""
         return -(1 << self.bits - 1) if self.is_signed else 0
 
-    @property
+    @cached_property
     def highest(self) -> int:
         return self.lowest + (1 << self.bits) - 1
 
@@ -91,11 +92,6 @@ class Type:
         return f"{name}x{self.lanes}" if self.is_vector else name
 
     __repr__ = __str__
-
-
-@cache
-def _dtype(kind: Kind, size: int) -> np.dtype[Any]:
-    return np.dtype(f"{kind}{size}")
 
 
 BOOL = Type("b", 1)
