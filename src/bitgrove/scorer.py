@@ -1,5 +1,6 @@
 """Runs one forest and link over one kind of table, with the right kernel for each batch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,20 @@ from numpy.typing import NDArray
 
 from bitgrove.compiler import Compiler
 from bitgrove.forest.link import Link
+from bitgrove.forest.trained import Method
 from bitgrove.loops import ir
+from bitgrove.runtime.arena import ARENA
+from bitgrove.runtime.builtin import MatrixFrame, matrix_builtin
 from bitgrove.runtime.native import Arguments, Frame
 from bitgrove.runtime.threads import run_in_chunks
 from bitgrove.scoring import scoring_function
 from bitgrove.traversal.planner import Plan, Planner
 from bitgrove.traversal.sources import Source
+
+# Beyond these, the general way in costs too little of the whole to matter.
+_QUICK_ROWS, _QUICK_CYCLES = 1024, 700_000
+# Giving up the GIL for less than this would only mean waiting to get it back.
+_HOLD_GIL_CYCLES = 30_000
 
 
 class Scorer:
@@ -57,3 +66,38 @@ class Scorer:
 
         run_in_chunks(work, rows, plan.grain(rows, threads), threads)
         return out
+
+    def quick(self, method: Method) -> Callable[[NDArray[Any]], NDArray[Any] | None]:
+        """Answers a small matrix of the source's type with as little Python as can be.
+
+        For any other shape of array it gives None.
+        """
+        call, empty, dtype = matrix_builtin(), np.empty, self.link.dtype
+        is_plain = method.labels is None and isinstance(
+            method.finish(empty((0, self.link.width), dtype)), np.ndarray
+        )
+        row_shape = method.row_shape if is_plain else (self.link.width,)
+        known: dict[tuple[int, ...], tuple[int, tuple[int, ...], MatrixFrame]] = {}
+
+        def answer(matrix: NDArray[Any]) -> NDArray[Any] | None:
+            shape = matrix.shape
+            if shape not in known:
+                if not (frame := self._matrix_frame(shape)):
+                    return None
+                known.setdefault(shape, (frame.address, (shape[0], *row_shape), frame))
+            address, out_shape, frame = known[shape]
+            out = empty(out_shape, dtype)
+            while status := call(address, ARENA.start, matrix, out):
+                frame.function.settle(status)
+            return out if is_plain else method.finish(out)
+
+        return answer
+
+    def _matrix_frame(self, shape: tuple[int, ...]) -> MatrixFrame | None:
+        if shape[1:] != (self.planner.forest.n_features,) or not 0 < shape[0] <= _QUICK_ROWS:
+            return None
+        plan = self.planner.plan(shape[0])
+        if (cycles := plan.cycles(shape[0])) > _QUICK_CYCLES:
+            return None
+        frame = self.frame(plan).bind({"start": 0, "stop": shape[0]})
+        return MatrixFrame(frame, release_gil=cycles > _HOLD_GIL_CYCLES)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bitgrove.compiler import Compiler
+from bitgrove.forest.forest import Split
 from bitgrove.forest.link import Link
 from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.types import Type
@@ -10,8 +11,28 @@ from bitgrove.options import Options
 from bitgrove.scorer import Scorer
 from bitgrove.traversal.planner import Planner
 from bitgrove.traversal.sources.matrix import MatrixSource
+from tests.forest.random_forests import edge_rows, random_forest
 
 STRATEGIES = ["sliced", "hybrid", "walk", "lanes"]
+WIDE = {"feature_type": np.float64, "score_type": np.float64}
+
+KINDS = {
+    "complete": {"shape": "complete", "depth": 6, "trees": 40, "thresholds": 200},
+    "symmetric": {"shape": "symmetric", "depth": 9, "score_type": np.float64},
+    "ragged": {"leaves": 31, "splits": tuple(Split), "mixed_splits": True, **WIDE},
+    "many thresholds": {"leaves": 700, "features": 2, "thresholds": 900, "odd_thresholds": True},
+    "many categories": {"leaves": 60, "splits": (Split.FLOORED_MEMBER,), "members": "large"},
+    "wide": {"features": 300, "trees": 70, "depth": 5, "groups": 3},
+    "vector leaves": {"groups": 6, "leaf_width": 3, "single_leaves": 0.3, "averaged": True},
+    "linear": {"linear": True, **WIDE},
+    "no tests": {"single_leaves": 1.0},
+}
+
+
+def case(kind, rows):
+    rng = np.random.default_rng(list(KINDS).index(kind))
+    forest = random_forest(rng, **KINDS[kind])
+    return forest, edge_rows(forest, rng, rows, forest.feature_type)
 
 
 def scorer_for(forest, dtype, **options):

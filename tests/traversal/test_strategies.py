@@ -4,31 +4,18 @@ import numpy as np
 import pytest
 
 from bitgrove.forest.evaluate import raw_scores
-from bitgrove.forest.forest import Split
 from tests.forest.random_forests import any_forest, edge_rows, random_forest
 from tests.targets.cpu.hosts import each_cpu
-from tests.traversal.support import STRATEGIES, assert_same_bits, interpreted_scores, native_scores
+from tests.traversal.support import (
+    KINDS,
+    STRATEGIES,
+    assert_same_bits,
+    case,
+    interpreted_scores,
+    native_scores,
+)
 
 each_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
-WIDE = {"feature_type": np.float64, "score_type": np.float64}
-
-KINDS = {
-    "complete": {"shape": "complete", "depth": 6, "trees": 40, "thresholds": 200},
-    "symmetric": {"shape": "symmetric", "depth": 9, "score_type": np.float64},
-    "ragged": {"leaves": 31, "splits": tuple(Split), "mixed_splits": True, **WIDE},
-    "many thresholds": {"leaves": 700, "features": 2, "thresholds": 900, "odd_thresholds": True},
-    "many categories": {"leaves": 60, "splits": (Split.FLOORED_MEMBER,), "members": "large"},
-    "wide": {"features": 300, "trees": 70, "depth": 5, "groups": 3},
-    "vector leaves": {"groups": 6, "leaf_width": 3, "single_leaves": 0.3, "averaged": True},
-    "linear": {"linear": True, **WIDE},
-    "no tests": {"single_leaves": 1.0},
-}
-
-
-def case(kind, rows):
-    rng = np.random.default_rng(list(KINDS).index(kind))
-    forest = random_forest(rng, **KINDS[kind])
-    return forest, edge_rows(forest, rng, rows, forest.feature_type)
 
 
 @each_strategy

@@ -1,5 +1,6 @@
 """Each thread's scratch memory, kept between calls."""
 
+import ctypes
 import threading
 from typing import Any
 
@@ -20,9 +21,10 @@ class Arena(threading.local):
         self._reserve((self.end - self.start + shortfall) * 9 // 8)
 
     def _reserve(self, size: int) -> None:
-        self._memory: NDArray[Any] = np.empty(size + ALIGNMENT, np.uint8)
-        self.start: int = -(-self._memory.ctypes.data // ALIGNMENT) * ALIGNMENT
+        self._memory: NDArray[Any] = np.empty(size + 2 * ALIGNMENT, np.uint8)
+        self.start: int = (self._memory.ctypes.data // ALIGNMENT + 2) * ALIGNMENT
         self.end = self.start + size
+        ctypes.c_void_p.from_address(self.start - 8).value = self.end  # where the builtin reads it
 
 
 ARENA = Arena()

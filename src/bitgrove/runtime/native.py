@@ -4,9 +4,9 @@ import ctypes
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.runtime.arena import ARENA
 

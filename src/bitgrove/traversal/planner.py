@@ -1,9 +1,9 @@
 """Picks a strategy and a block size for a batch, from their estimated costs."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from bitgrove.forest.forest import Forest
+from bitgrove.lazy import cached_property
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import Type
 from bitgrove.options import Options

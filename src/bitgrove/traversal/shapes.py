@@ -1,13 +1,13 @@
 """The shapes of a forest's trees, worked out a level at a time for all trees together."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.segments import owners
+from bitgrove.lazy import cached_property
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]

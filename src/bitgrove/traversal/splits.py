@@ -5,7 +5,6 @@ category is an interval of numbers, so a set is a function of the *bin* that a v
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.forest import ALMOST_ZERO, Forest, Split
 from bitgrove.forest.segments import positions
+from bitgrove.lazy import cached_property
 from bitgrove.loops.types import F32, Type
 from bitgrove.traversal.shapes import Indices, Mask
 
@@ -114,18 +114,20 @@ class Splits:
         members = forest.members[positions(forest.set_start[sets], sizes)]
         categories, category = np.unique(members, return_inverse=True)
         low, high = map(self.round_up, _interval(categories, split))
-        edges = np.unique(np.concatenate([low, high, [-np.inf]]).astype(low.dtype))
+        possible = (low < high) | np.isnan(high)  # a column can hold no value of the others
+        edges = np.unique(np.concatenate([low[possible], high[possible], [-np.inf]])).astype(
+            low.dtype
+        )
         edges = edges[~np.isnan(edges)]
         if len(nodes) * (len(edges) + 1) > room:
             raise UnsupportedError(
                 f"feature {self.features[slot]} has {len(nodes):,} tests on {len(categories):,} "
                 f"categories, which takes the model beyond {MAX_SET_BITS:,} such pairs"
             )
-        # No column holds a value of a category whose interval is empty.
-        possible = ((low < high) | np.isnan(high))[category]
         goes_right = np.zeros((len(nodes), len(edges) + 1), bool)
         bins = np.searchsorted(edges, low, "right")[category]
-        goes_right[np.repeat(np.arange(len(nodes)), sizes)[possible], bins[possible]] = True
+        listed = possible[category]
+        goes_right[np.repeat(np.arange(len(nodes)), sizes)[listed], bins[listed]] = True
         goes_right[:, 0] = forest.missing_right[nodes]
         packed = np.packbits(goes_right, axis=1)
         rows = packed.view(f"V{packed.shape[1]}")[:, 0]

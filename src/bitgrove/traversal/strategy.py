@@ -1,11 +1,11 @@
 """What the planner needs from a strategy, and what strategies know about a forest."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
 from bitgrove.forest.forest import Forest
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import Type

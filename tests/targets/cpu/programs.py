@@ -1,8 +1,11 @@
 """Small programs that between them use every operation and every kind of access."""
 
+from functools import cache
+
 import numpy as np
 
 from bitgrove.loops.builder import Builder
+from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.ops import RULES, Op
 from bitgrove.loops.types import BOOL, F32, F64, I8, I32, I64, U8, U16, U32, U64
 
@@ -90,6 +93,14 @@ def accesses(type, lanes):
 
 def copy_of(arguments):
     return {name: np.copy(x) if isinstance(x, np.ndarray) else x for name, x in arguments.items()}
+
+
+@cache
+def interpreted(program, *parameters):
+    function, arguments = program(*parameters)
+    expected = copy_of(arguments)
+    interpret(function, expected)
+    return function, arguments, expected
 
 
 def assert_same_arrays(got, expected):

@@ -1,28 +1,17 @@
-from functools import cache
-
 import numpy as np
 import pytest
 
 from bitgrove.compiler import Compiler
 from bitgrove.errors import InputError, OutOfRangeError
 from bitgrove.loops.builder import Builder
-from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.types import BOOL, F32, F64, I32, I64, U8, U16
 from bitgrove.options import Options
 from tests.targets.cpu import programs
 from tests.targets.cpu.hosts import each_cpu
 
 
-@cache
-def interpreted(program, *parameters):
-    function, arguments = program(*parameters)
-    expected = programs.copy_of(arguments)
-    interpret(function, expected)
-    return function, arguments, expected
-
-
 def assert_agrees(cpu, program, *parameters, **options):
-    function, arguments, expected = interpreted(program, *parameters)
+    function, arguments, expected = programs.interpreted(program, *parameters)
     got = programs.copy_of(arguments)
     Compiler(Options(cpu=cpu, **options)).load(function)(got)
     programs.assert_same_arrays(got, expected)

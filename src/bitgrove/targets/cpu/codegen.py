@@ -5,7 +5,7 @@ A function takes its parameters and then the two ends of its free arena, and ret
 entry, `NAME.entry(slots, arena, arena_end)`, reads the parameters from an array of 8-byte slots.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
@@ -25,7 +25,8 @@ def emit_module(
     functions: Sequence[ir.Function], symbols: Symbols, cpu: Cpu, failures: Sequence[ir.Failure]
 ) -> Module:
     """Defines `functions`, and declares the others in `symbols`. Statuses count in `failures`."""
-    emitters = [_CpuEmitter(cpu, symbols, failures, functions) for _ in functions]
+    defined = {symbols[function] for function in functions}
+    emitters = [_CpuEmitter(cpu, symbols, failures, defined) for _ in functions]
     bodies = [emitter.function(each) for emitter, each in zip(emitters, functions, strict=True)]
     declarations = {line: None for emitter in emitters for line in emitter.w.globals}
     attributes = f'attributes #0 = {{ nounwind "tune-cpu"="{cpu.name}" }}'
@@ -67,7 +68,7 @@ class _CpuEmitter(Emitter):
         cpu: Cpu,
         symbols: Symbols,
         failures: Sequence[ir.Failure],
-        defined: Sequence[ir.Function],
+        defined: Container[str],
     ) -> None:
         super().__init__()
         self.cpu, self.symbols, self.failures, self.defined = cpu, symbols, failures, defined
@@ -101,13 +102,13 @@ class _CpuEmitter(Emitter):
 
     def call(self, node: ir.Call) -> None:
         w, callee, symbol = self.w, node.function, self.symbols[node.function]
-        if callee not in self.defined:
+        if symbol not in self.defined:
             types = ", ".join([*map(_parameter_type, callee.params), "ptr", "ptr"])
             w.declare(f"declare i64 @{symbol}({types}) nounwind")
         arguments = [*map(self.operand, node.operands), f"ptr {self.free}", "ptr %end"]
         status = theirs = w.let(I64, f"call i64 @{symbol}({', '.join(arguments)})")
         fine = self.unless(w.compare("eq", status, 0))
-        if callee not in self.defined:  # it counts in its own failures
+        if symbol not in self.defined:  # it counts in its own failures
             for number, failure in enumerate(failures_of(callee), 1):
                 ours = constant(I64, self.failures.index(failure) + 1)
                 status = w.select(w.compare("eq", theirs, number), ours, status)

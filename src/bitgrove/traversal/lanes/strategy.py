@@ -1,7 +1,6 @@
 """Schedules the lanes kernel."""
 
-from functools import cached_property
-
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.types import U8
 from bitgrove.traversal.lanes.kernel import LanesSchedule, lanes_function

@@ -6,12 +6,12 @@ a block's bytes are stored in the order that widening undoes: byte `i` belongs t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.lazy import cached_property
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import U8, U32, Type

@@ -1,9 +1,8 @@
 """Schedules the sliced kernel for a forest."""
 
-from functools import cached_property
-
 import numpy as np
 
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.types import U8
 from bitgrove.traversal.parameters import Tables
@@ -117,7 +116,7 @@ class Sliced(Strategy):
         if self.subject.forest.linear:
             return "its leaves are linear"
         large = shapes.leaves > MAX_LEAVES
-        may_be_symmetric = (shapes.leaves == 2.0**shapes.height)[large].all()
+        may_be_symmetric = (shapes.leaves == 1 << shapes.height.clip(0, 30))[large].all()
         if large.any() and not (
             may_be_symmetric and (self.slicing.trees.form[large] == Form.SYMMETRIC).all()
         ):

@@ -1,10 +1,9 @@
 """The tables that `nodes.py` and `kernel.py` read: each tree's form, its nodes and its leaves."""
 
-from functools import cached_property
-
 import numpy as np
 
 from bitgrove.forest.segments import positions, starts_of
+from bitgrove.lazy import cached_property
 from bitgrove.loops.types import I64, U8, U16, U32
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.shapes import Indices, Mask, Shapes

@@ -1,10 +1,10 @@
 """Schedules the walk, and the hybrid of a sliced top and a walked bottom."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.types import U32
 from bitgrove.traversal.parameters import Tables, table

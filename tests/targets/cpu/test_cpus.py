@@ -1,0 +1,38 @@
+import pytest
+
+from bitgrove.compiler import Compiler
+from bitgrove.errors import OptionError
+from bitgrove.loops.builder import Builder
+from bitgrove.options import Options
+from bitgrove.targets.cpu import cpus
+from bitgrove.targets.llvm.toolchain import Host
+
+
+def test_an_unknown_name_is_refused_with_the_known_ones():
+    with pytest.raises(OptionError, match=r"unknown CPU 'pentium9'.*haswell"):
+        cpus.find_cpu("pentium9")
+
+
+def test_a_triple_must_match_the_cpu():
+    assert cpus.find_cpu(None, "aarch64-linux-gnu").level is cpus.NEON
+    with pytest.raises(OptionError, match="does not match"):
+        cpus.find_cpu("haswell", "aarch64-linux-gnu")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("skylake-avx512", "avx512f"), ("apple-m1", "aarch64")]
+)
+def test_code_that_the_host_cannot_run_is_refused(monkeypatch, name, reason):
+    host = Host("haswell", "x86_64-unknown-linux-gnu", cpus.AVX2.features)
+    monkeypatch.setattr(cpus, "host_description", lambda: host)
+    monkeypatch.setattr(cpus, "host_cpu", cpus.host_cpu.__wrapped__)
+    assert cpus.host_cpu().level is cpus.AVX2
+    with pytest.raises(OptionError, match=reason):
+        Compiler(Options(cpu=name)).load(Builder("refused").finish())
+
+
+@pytest.mark.parametrize("name", cpus.LEVELS)
+def test_llvm_knows_every_listed_name(name, capfd):
+    module = Compiler(Options(cpu=name)).whole_module(Builder("empty").finish())
+    assert "ret" in module.assembly()
+    assert not capfd.readouterr().err
