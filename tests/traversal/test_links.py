@@ -22,9 +22,12 @@ ANY_WIDTH = [
     (s.ArgMax(), s.Cast("int32")),
     (s.Multiply(-1), s.Sort()),
     (s.Expectiles(1e-6),),
+    (s.Power(2.0),),
 ]
 ONE_COLUMN = [(s.Sigmoid(), s.Complement()), (s.Sigmoid(), s.Complement(), s.ArgMax())]
 CASES = [(steps, n) for steps in ANY_WIDTH for n in (1, 2, 5)] + [(c, 1) for c in ONE_COLUMN]
+CASES += [((s.Mirror(), s.Sigmoid()), 1), ((s.Variance(),), 2)]
+CASES += [((s.SectionArgMax(sizes),), sum(sizes)) for sizes in [(2, 2), (1, 4, 4, 3, 2)]]
 ROWS, STRIDE, FIRST = 24, 32, 3
 
 

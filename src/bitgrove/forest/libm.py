@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from bitgrove.loops.ops import c_library
 
 
-def call(name: str, x: NDArray[Any]) -> NDArray[Any]:
+def call(name: str, x: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:
     """Applies a function such as "exp" to each element, in the precision of `x`."""
-    function = _function(name, x.dtype == np.float32)
-    return np.array([function(value) for value in x.ravel().tolist()], x.dtype).reshape(x.shape)
+    function = _function(name, x.dtype == np.float32, 1 + len(others))
+    operands = (operand.ravel().tolist() for operand in (x, *others))
+    return np.array(list(map(function, *operands)), x.dtype).reshape(x.shape)
 
 
 @cache
-def _function(name: str, single: bool) -> Callable[[float], float]:
+def _function(name: str, single: bool, n_operands: int) -> Callable[..., float]:
     real = ctypes.c_float if single else ctypes.c_double
-    return ctypes.CFUNCTYPE(real, real)((name + "f" if single else name, c_library()))
+    return ctypes.CFUNCTYPE(real, *[real] * n_operands)((name + "f" if single else name, c_library()))

@@ -6,6 +6,7 @@ Each step computes in the precision of what it is given, with its constants roun
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ Rows = NDArray[Any]  # rows x width
 
 
 class Step:
-    """A subclass is a frozen dataclass whose fields are numbers, strings and booleans."""
+    """A subclass is a frozen dataclass whose fields are numbers, strings and tuples of them."""
 
     def apply(self, x: Rows) -> Rows:
         raise NotImplementedError
@@ -127,8 +128,7 @@ class Complement(Step):
     """One column p becomes the two columns 1 - p and p."""
 
     def apply(self, x: Rows) -> Rows:
-        if x.shape[1] != 1:
-            raise ModelError(f"a binary classifier has {x.shape[1]} outputs, not one")
+        _require_width(x, 1)
         return np.hstack([1 - x, x])
 
 
@@ -138,6 +138,52 @@ class ArgMax(Step):
 
     def apply(self, x: Rows) -> Rows:
         return np.asarray(x.argmax(axis=1, keepdims=True), np.int64)
+
+
+@dataclass(frozen=True)
+class SectionArgMax(Step):
+    """`ArgMax` within each run of columns. The numbers count through the whole row."""
+
+    sizes: tuple[int, ...]
+
+    def apply(self, x: Rows) -> Rows:
+        if min(self.sizes, default=0) < 1 or sum(self.sizes) != x.shape[1]:
+            raise ModelError(f"the outputs' classes do not add up to {x.shape[1]}")
+        runs = pairwise(accumulate(self.sizes, initial=0))
+        return np.hstack([ArgMax().apply(x[:, start:stop]) + start for start, stop in runs])
+
+
+@dataclass(frozen=True)
+class Power(Step):
+    """`base` to the power of each column."""
+
+    base: float
+
+    def apply(self, x: Rows) -> Rows:
+        return libm.call("pow", np.full_like(x, self.base), x)
+
+
+@dataclass(frozen=True)
+class Mirror(Step):
+    """One column s becomes the two columns -s and s."""
+
+    def apply(self, x: Rows) -> Rows:
+        _require_width(x, 1)
+        return np.hstack([-x, x])
+
+
+@dataclass(frozen=True)
+class Variance(Step):
+    """Of two columns, the first stays, and the log of a deviation becomes the variance."""
+
+    def apply(self, x: Rows) -> Rows:
+        _require_width(x, 2)
+        return np.hstack([x[:, :1], Exp().apply(2 * x[:, 1:])])
+
+
+def _require_width(x: Rows, width: int) -> None:
+    if x.shape[1] != width:
+        raise ModelError(f"the model has {x.shape[1]} outputs, and its objective takes {width}")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.link import Link
+from bitgrove.preprocessing import Preprocessing
 
 # A feature's categories in training order, so that a category's position is its code.
 Categories = tuple[str | int | float | bool, ...]
@@ -21,6 +22,8 @@ class Method:
     link: Link
     row_shape: tuple[int, ...]  # of one row's answer, so () gives a flat result
     labels: NDArray[Any] | None = None  # what the link's class numbers stand for
+    # For a classifier with several outputs: the answer is a list of arrays of these widths.
+    sections: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, link: Link, labels: NDArray[Any] | None = None) -> "Method":
@@ -31,8 +34,10 @@ class Method:
     def dtype(self) -> np.dtype[Any]:
         return self.link.dtype if self.labels is None else self.labels.dtype
 
-    def finish(self, linked: NDArray[Any]) -> NDArray[Any]:
+    def finish(self, linked: NDArray[Any]) -> Any:
         """The source's own result, from the rows x width array that the link gave."""
+        if self.sections is not None:
+            return np.split(linked, np.cumsum(self.sections[:-1]), axis=1)
         result = linked.reshape(len(linked), *self.row_shape)
         return result if self.labels is None else self.labels.take(result)
 
@@ -47,6 +52,8 @@ class InputRules:
     # A frame then goes through the common type of its columns and float32.
     integers_as_float32: bool = False
     names_lose_spaces: bool = False  # whether `feature_names` have underscores for spaces
+    # Whether a categorical column with no list of categories gives its values, not its codes.
+    categories_as_values: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +74,11 @@ class TrainedModel:
     # The result of `apply`: the type of the leaf ids, and one row's shape if not (n_trees,).
     leaf_id_type: np.dtype[Any] = field(default=np.dtype(np.int32))
     leaf_id_shape: tuple[int, ...] | None = None
+
+    # With it, `feature_names` are those of its inputs, and there are no lists of categories.
+    preprocessing: Preprocessing | None = None
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of columns in a user's table."""
+        return self.preprocessing.n_inputs if self.preprocessing else self.forest.n_features

@@ -7,6 +7,7 @@ is stored between steps unless a step needs the whole row, and then it works in 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from bitgrove.forest import link as steps
 from bitgrove.forest.link import Link, Step
@@ -101,6 +102,14 @@ def _apply(step: Step, row: _Row) -> _Row:
         case steps.Complement():
             p = row.column(0)
             return replace(row, width=2, column=lambda k: _either(row.b, k, 1 - p, p))
+        case steps.Mirror():
+            s = row.column(0)
+            return replace(row, width=2, column=lambda k: _either(row.b, k, -s, s))
+        case steps.Variance():
+            mean, variance = row.column(0), (2 * row.column(1)).apply(Op.EXP)
+            return replace(row, column=lambda k: _either(row.b, k, mean, variance))
+        case steps.SectionArgMax(sizes):
+            return _section_argmax(row.stored(), sizes)
         case steps.ArgMax():
             best = _argmax(row)
             return replace(row, width=1, column=lambda _: best)
@@ -117,6 +126,8 @@ def _elementwise(step: Step, x: Expr) -> Expr:
             return x + term
         case steps.Exp():
             return x.apply(Op.EXP)
+        case steps.Power(base):
+            return x.builder.const(base, x.type).apply(Op.POW, x)
         case steps.Sigmoid(cap):
             exponent = -x if cap == math.inf else (-x).min(cap)
             return 1 / (1 + exponent.apply(Op.EXP))
@@ -162,6 +173,20 @@ def _argmax(row: _Row) -> Expr:
 
     row.for_each(consider, start=1)
     return best.value
+
+
+def _section_argmax(row: _Row, sizes: tuple[int, ...]) -> _Row:
+    """Section k's answer replaces column k, which no later section reads."""
+    home, first = row.home, 0
+    for size, run in groupby(enumerate(sizes), key=lambda section: section[1]):
+        sections = [section for section, _ in run]
+        with row.b.loop(0, len(sections), name="section") as k:
+            start = k * size + first
+            own = replace(home, row=home.row + start * home.stride)
+            best = _argmax(_Row(row.b, own, size, own.load)) + start
+            home.store(k + sections[0], best.to(home.scores.type))
+        first += size * len(sections)
+    return replace(row, width=len(sizes)).map(lambda x: x.to(I64))
 
 
 def _sort(row: _Row) -> _Row:

@@ -1,0 +1,58 @@
+"""The few operations that steps are written in, and their plain meaning in NumPy.
+
+`features/graph.py` gives the same operations as dataflow nodes.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from bitgrove.errors import InputError
+
+Values = Any  # one for each row, or a NumPy scalar for all of them
+
+
+class Operations(Protocol):
+    def apply(self, function: np.ufunc, *operands: Values) -> Values:
+        """An elementwise function of operands that all have one type."""
+
+    def where(self, condition: Values, x: Values, y: Values) -> Values: ...
+
+    def cast(self, x: Values, dtype: DTypeLike) -> Values: ...
+
+    def look_up(
+        self, keys: NDArray[Any], values: NDArray[np.float64], default: float, x: Values
+    ) -> Values:
+        """The value of the key that equals `x`. Keys are distinct, and NaN equals NaN."""
+
+    def take(self, table: NDArray[np.float64], position: Values) -> Values:
+        """`position` is a float64 that `look_up` gave, and is in range."""
+
+    def require(self, condition: Values, complaint: str) -> None:
+        """Raises `InputError` unless the condition holds in every row."""
+
+
+class NumPyOperations:
+    def apply(self, function: np.ufunc, *operands: Values) -> Values:
+        return function(*operands)
+
+    def where(self, condition: Values, x: Values, y: Values) -> Values:
+        return np.where(condition, x, y)
+
+    def cast(self, x: Values, dtype: DTypeLike) -> Values:
+        return x.astype(dtype)
+
+    def look_up(
+        self, keys: NDArray[Any], values: NDArray[np.float64], default: float, x: Values
+    ) -> Values:
+        order = np.argsort(keys)
+        first, end = (np.searchsorted(keys[order], x, side) for side in ("left", "right"))
+        return np.append(values[order], default)[np.where(first < end, first, -1)]
+
+    def take(self, table: NDArray[np.float64], position: Values) -> Values:
+        return table[position.astype(np.int64)]
+
+    def require(self, condition: Values, complaint: str) -> None:
+        if not condition.all():
+            raise InputError(complaint)
