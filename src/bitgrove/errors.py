@@ -29,6 +29,18 @@ class OutOfRangeError(Error, IndexError):
     """An index lies outside its table."""
 
 
+class MissingAttributeError(Error, AttributeError):
+    """A model lacks a method or an attribute, as its source does."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A GPU or its driver is absent, too old, or failed."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A GPU has too little free memory."""
+
+
 class FileError(Error, OSError):
     """A file cannot be read or written."""
 

@@ -15,6 +15,7 @@ from bitgrove.runtime.builtin import MatrixFrame, matrix_builtin
 from bitgrove.runtime.native import Arguments, Frame
 from bitgrove.runtime.threads import run_in_chunks
 from bitgrove.scoring import scoring_function
+from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Plan, Planner
 from bitgrove.traversal.sources import Source
 
@@ -47,8 +48,10 @@ class Scorer:
     def frame(self, plan: Plan) -> Frame:
         """The plan's kernel, compiled on first use, with the model's arguments bound."""
         if plan not in self._frames:
-            kernel = self.compiler.load(self.function(plan))
-            self._frames[plan] = kernel.bind(self.model_arguments(plan))
+            with LOCK:  # so that threads which start together build the tables once
+                if plan not in self._frames:
+                    kernel = self.compiler.load(self.function(plan))
+                    self._frames[plan] = kernel.bind(self.model_arguments(plan))
         return self._frames[plan]
 
     def run(

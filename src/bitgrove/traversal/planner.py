@@ -16,6 +16,8 @@ from bitgrove.traversal.walk.strategy import Hybrid, Walk
 
 # Handing work to another thread costs about this many cycles.
 _THREAD_CYCLES = 400_000
+# Ctrl-C is only noticed between calls to a kernel.
+_INTERRUPT_CYCLES = 500_000_000
 _EVEN_ROWS = 512
 
 
@@ -41,7 +43,8 @@ class Plan:
             return rows
         if self.block_rows <= _EVEN_ROWS:
             return self.block_rows
-        parts = threads * -(-rows // (threads * self.block_rows))
+        most = min(self.block_rows, int(_INTERRUPT_CYCLES / (1 + self._cycles[1])) + 1)
+        parts = threads * -(-rows // (threads * most))
         return -(-rows // (parts * _EVEN_ROWS)) * _EVEN_ROWS
 
     @cached_property
