@@ -5,15 +5,20 @@ from typing import Any
 
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Pass, Setting, check_settings
+from bitgrove.loops.passes.assumptions import trust_assumptions
 from bitgrove.loops.passes.buffers import place_buffers, verify_buffers
 from bitgrove.loops.passes.cse import share_subexpressions
 from bitgrove.loops.passes.dce import eliminate_dead_code
 from bitgrove.loops.passes.dead_stores import eliminate_dead_stores
 from bitgrove.loops.passes.fuse import fuse_loops
 from bitgrove.loops.passes.hoist import hoist_invariants
+from bitgrove.loops.passes.inline import inline_calls
 from bitgrove.loops.passes.loads import eliminate_loads
+from bitgrove.loops.passes.multiply_add import synthesise_multiply_adds
 from bitgrove.loops.passes.narrow import narrow_integers
+from bitgrove.loops.passes.reassociate import reassociate
 from bitgrove.loops.passes.simplify import simplify
+from bitgrove.loops.passes.slp import pack_superwords
 from bitgrove.loops.passes.tree_cache import DEFAULT_LEVELS, cache_tree_levels
 from bitgrove.loops.passes.unroll import unroll_loops
 from bitgrove.loops.passes.vectorise import vectorise, verify_vectors
@@ -70,7 +75,25 @@ LOOP_PASSES: tuple[LoopPass, ...] = (
     Pass("place-buffers", place_buffers, establishes=verify_buffers),
 )
 
+# What the VLIW machine runs.
+VLIW_PASSES: tuple[LoopPass, ...] = (
+    Pass("inline", inline_calls, required=True),
+    *SCALAR_PASSES,
+    # Once ranges have had their use. The loads that only fed a check die with it.
+    Pass("trust-assumptions", trust_assumptions),
+    Pass("slp", pack_superwords),
+    _DCE,
+    # After packing, which needs lanes alike and leaves an eighth of the nodes.
+    Pass("reassociate", reassociate),
+    _CSE,
+    _DCE,
+    # Last, since no other pass looks through a multiply-add.
+    Pass("multiply-add", synthesise_multiply_adds),
+    _DCE,
+    _HOIST,
+)
+
 
 def check_pass_settings(settings: Mapping[str, Setting]) -> None:
     """Refuses a `PASS.OPTION` that no pass takes, or a value of the wrong type."""
-    check_settings(settings, (*DATAFLOW_PASSES, *LOOP_PASSES))
+    check_settings(settings, (*DATAFLOW_PASSES, *LOOP_PASSES, *VLIW_PASSES))

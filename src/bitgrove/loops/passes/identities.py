@@ -161,7 +161,11 @@ def _extract(facts: Facts, type: Type, vector: ir.Value, lane: ir.Value) -> ir.V
     if repeated := facts.made_by(vector, Op.SPLAT):
         return repeated[0]
     packed, position = facts.made_by(vector, Op.PACK), integer(lane)
-    return packed[position] if packed and position in range(len(packed)) else None
+    return (
+        packed[position]
+        if packed and position is not None and 0 <= position < len(packed)
+        else None
+    )
 
 
 def _divide(facts: Facts, type: Type, a: ir.Value, b: ir.Value) -> ir.Value | None:

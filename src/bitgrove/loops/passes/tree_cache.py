@@ -7,15 +7,16 @@ most 2**(levels - 1) values, in memory that nothing writes and that is declared 
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from bitgrove.errors import OptionError
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.alias import Aliases, Place, holds, pauses
 from bitgrove.loops.driver import Context
 from bitgrove.loops.ops import Op
 from bitgrove.loops.ranges import Range, Ranges, clip, within
 from bitgrove.loops.rewrite import Rewriter, substitute, trip_count
+from bitgrove.loops.turns import Path, Paths
 from bitgrove.loops.types import BOOL
 
 DEFAULT_LEVELS = 2
@@ -37,6 +38,7 @@ class _Lookup:
     offset: ir.Value
     window: Range
     permutes: bool  # the window is one vector, so that lanes pick from it in one instruction
+    path: Path | None  # the tests that made the offset, where they can stand in for its bits
 
     @property
     def bits(self) -> int:
@@ -98,6 +100,10 @@ class _Survey:
         return Aliases(self.function)
 
     @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.aliases.definitions, self.ranges)
+
+    @cached_property
     def written(self) -> set[Place]:
         return {place for node in self.function.body.nodes for place in self.aliases.writes(node)}
 
@@ -142,7 +148,14 @@ class _Survey:
         key = buffer, base, anchor, guarded
         table = self.found.setdefault(key, _Table(*key))
         table.repeats |= repeats
-        table.lookups.append(_Lookup(load, offset, window, self.permutes(load, window)))
+        path = self.path(offset, window)
+        table.lookups.append(_Lookup(load, offset, window, self.permutes(load, window), path))
+
+    def path(self, offset: ir.Value, window: Range) -> Path | None:
+        path = self.paths.of(offset)
+        if path is None or 1 << len(path.weights) > window[1] - window[0] + 1:
+            return None
+        return path if within(path.reach, window) else None
 
     def split(
         self, index: ir.Value, extent: Range
@@ -242,15 +255,30 @@ class _Cacher(Rewriter):
         type, index = lookup.load.result.type, lookup.offset.type
         if not lookup.bits:
             return entries[0]
+        if lookup.path and not lookup.permutes:
+            # The earliest turn picks first, so that only one select waits for the latest.
+            positions = [lookup.path.constant - lookup.window[0]]
+            for weight in lookup.path.weights.values():
+                positions += [position + weight for position in positions]
+            turns = [self.is_set(self.current(turn)) for turn in lookup.path.weights]
+            return self.select_tree([entries[position] for position in positions], turns)
         offset = self.compute(Op.SUB, index, self.current(lookup.offset), lookup.window[0])
         if lookup.permutes:
             return self.compute(Op.EXTRACT, type, entries[0], offset)
-        for bit in range(lookup.bits):
-            masked = self.compute(Op.AND, index, offset, 1 << bit)
-            odd = self.compute(Op.NE, BOOL, masked, ir.Const(index, 0))
+        masked = (self.compute(Op.AND, index, offset, 1 << bit) for bit in range(lookup.bits))
+        return self.select_tree(entries, [self.is_set(bit) for bit in masked])
+
+    def is_set(self, value: ir.Value) -> ir.Value:
+        if value.type.is_bool:
+            return value
+        return self.compute(Op.NE, BOOL.times(value.type.lanes), value, ir.Const(value.type, 0))
+
+    def select_tree(self, entries: list[ir.Value], bits: list[ir.Value]) -> ir.Value:
+        """The entry whose position has these bits, lowest first."""
+        for odd in bits:
             pairs = [entries[at : at + 2] for at in range(0, len(entries), 2)]
             entries = [
-                self.compute(Op.SELECT, type, odd, *pair[::-1]) if pair[1:] else pair[0]
+                self.compute(Op.SELECT, pair[0].type, odd, *pair[::-1]) if pair[1:] else pair[0]
                 for pair in pairs
             ]
         return entries[0]

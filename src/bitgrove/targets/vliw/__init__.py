@@ -1,0 +1,1 @@
+"""A simulated VLIW SIMD machine, on which cycles are counted exactly."""

@@ -1,0 +1,118 @@
+"""Takes LoopIR through the pipeline to a program for the VLIW machine, and runs it there."""
+
+import gc
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.loops import ir
+from bitgrove.loops.driver import Driver, Setting
+from bitgrove.loops.printer import print_function
+from bitgrove.loops.rewrite import Substitution, clone
+from bitgrove.loops.verifier import verify
+from bitgrove.options import Options, pass_settings
+from bitgrove.pipeline import VLIW_PASSES, check_pass_settings
+from bitgrove.targets.vliw.codegen import OutOfScratchError, Program, generate
+from bitgrove.targets.vliw.isa import MACHINE, WORD_BITS
+from bitgrove.targets.vliw.layout import Arguments, Layout, Span, span_of
+from bitgrove.targets.vliw.simulator import Simulator
+
+# A program may be of any length, and a load slot is scarcer than a select.
+DEFAULT_SETTINGS: Mapping[str, Setting] = {"unroll.budget": 200_000, "tree-level-cache.levels": 4}
+
+
+class Compiled(NamedTuple):
+    program: Program
+    counters: Counter[str]  # by `PASS.COUNTER`
+
+
+class VliwCompiler:
+    """The counterpart of `Compiler` for the simulated machine."""
+
+    machine = MACHINE
+
+    def __init__(self, options: Options | None = None) -> None:
+        if not isinstance(options, Options | None):
+            raise ArgumentTypeError(f"options must be a bitgrove.Options, not {options!r}")
+        self.options = options or Options()
+        self.settings = pass_settings(self.options)
+        check_pass_settings(self.settings)
+        self.verifies = bool(os.environ.get("BITGROVE_VERIFY"))
+
+    def driver(self, defaults: Mapping[str, Setting] = DEFAULT_SETTINGS) -> Driver:
+        return Driver(self.machine, {**defaults, **self.settings})
+
+    def compile(self, function: ir.Function, spans: Mapping[str, Span] | None = None) -> Compiled:
+        """`spans` gives the sizes of the buffers that declare none."""
+        layout = Layout(function.params, spans or {})
+        try:
+            return self._compile(function, layout, self.driver())
+        except OutOfScratchError:
+            if "unroll.budget" in self.settings:
+                raise
+        # Loops that stay loops keep their arrays in memory, not in scratch.
+        return self._compile(
+            function, layout, self.driver({**DEFAULT_SETTINGS, "unroll.budget": 0})
+        )
+
+    def _compile(self, function: ir.Function, layout: Layout, driver: Driver) -> Compiled:
+        with _collection_paused():
+            function = driver.run(VLIW_PASSES, function, verify=verify if self.verifies else None)
+            return Compiled(generate(function, layout), driver.counters)
+
+    def load(self, function: ir.Function) -> Callable[[Arguments], Simulator]:
+        """Runs a function, compiled once for each set of array lengths and 64-bit scalars.
+
+        Fixing those gives loops their counts, and shows that their counters fit in a word.
+        """
+        programs: dict[object, Program] = {}
+        buffers = [param.name for param in function.params if isinstance(param, ir.Buffer)]
+        sizes = [p for p in function.params if p.name not in buffers and _is_wide_integer(p)]
+
+        def run(arguments: Arguments) -> Simulator:
+            spans = {name: span_of(arguments[name]) for name in buffers}
+            fixed: Substitution = {p: ir.Const(p.type, int(arguments[p.name])) for p in sizes}
+            key = *spans.values(), *fixed.values()
+            if key not in programs:
+                programs[key] = self.compile(_specialise(function, fixed), spans).program
+            return programs[key].run(arguments)
+
+        return run
+
+    def explain(self, function: ir.Function, stage: str) -> str:
+        """The text of "loops" or "asm", or of LoopIR after the pass named `stage`."""
+        if stage == "loops":
+            return print_function(function)
+        if stage == "asm":
+            return self.compile(function).program.to_json()
+        ends = {each.name: end for end, each in enumerate(VLIW_PASSES, 1)}
+        if stage not in ends:
+            raise OptionError(f"unknown stage {stage!r}; use loops, {', '.join(ends)} or asm")
+        return print_function(self.driver().run(VLIW_PASSES[: ends[stage]], function))
+
+
+def _is_wide_integer(value: ir.Value) -> bool:
+    return value.type.is_integer and value.type.bits > WORD_BITS
+
+
+def _specialise(function: ir.Function, fixed: Substitution) -> ir.Function:
+    if not fixed:
+        return function
+    params, renamed = tuple(param for param in function.params if param not in fixed), dict(fixed)
+    nodes = tuple(clone(node, renamed) for node in function.body.nodes)
+    return ir.Function(function.name, ir.Region(params, nodes))
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Python's collector would scan the growing heap of unrolled nodes again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
