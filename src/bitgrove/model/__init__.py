@@ -1,0 +1,52 @@
+"""A compiled model, which answers as its source does."""
+
+import os
+from typing import Any
+
+from bitgrove import readers
+from bitgrove.errors import OptionError, UnsupportedError
+from bitgrove.model.estimator import Model
+from bitgrove.options import Options
+from bitgrove.runtime import saved
+
+__all__ = ["Model", "compile", "load"]
+
+
+def compile(
+    source: Any,
+    threads: int | None = None,
+    target: str = "cpu",
+    missing: float | None = None,
+    options: Options | None = None,
+) -> Model:
+    """Compiles an estimator, a booster, a Pipeline, or the path or bytes of a model file.
+
+    `threads` is the most that one call uses; by default, all that the process may. `missing` is
+    XGBoost's extra missing value, which its files do not hold.
+    """
+    _check_target(target)
+    if isinstance(source, Model):
+        trained = source.trained
+    else:
+        trained = saved.read(source) if saved.is_saved(source) else readers.read(source)
+    if missing is not None:
+        trained = readers._with_missing(trained, missing)
+    return Model(trained, threads, options)
+
+
+def load(
+    source: str | os.PathLike[str] | bytes,
+    threads: int | None = None,
+    target: str = "cpu",
+    options: Options | None = None,
+) -> Model:
+    """Compiles, for this machine, the path or bytes of a file that `Model.save` wrote."""
+    _check_target(target)
+    return Model(saved.read(source), threads, options)
+
+
+def _check_target(target: object) -> None:
+    if not isinstance(target, str) or target not in ("cpu", "auto", "cuda"):
+        raise OptionError(f'unknown target {target!r}; use "cpu" or "auto"')
+    if target == "cuda":
+        raise UnsupportedError('this version of bitgrove has no "cuda" target; use "cpu" or "auto"')

@@ -1,0 +1,196 @@
+"""The methods that users call."""
+
+import copy
+import os
+from dataclasses import asdict
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from bitgrove.compiler import Compiler
+from bitgrove.errors import Error, OptionError
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.lazy import cached_property
+from bitgrove.model.engine import Answerer, Engine
+from bitgrove.model.leaves import Leaves
+from bitgrove.model.raw import raw_scores
+from bitgrove.options import Options
+from bitgrove.runtime import saved
+from bitgrove.runtime.threads import thread_count
+
+_OPTIONAL = ("predict_proba", "decision_function", "score_samples")
+
+
+class MissingAttributeError(Error, AttributeError):
+    pass
+
+
+class Model:
+    """What `bitgrove.compile` returns. It never changes, and any number of threads may call it.
+
+    A method or attribute that its source lacks is absent here too.
+    """
+
+    def __new__(cls, trained: TrainedModel, *_: Any, **__: Any) -> "Model":
+        absent = tuple(name for name in _OPTIONAL if name not in trained.methods)
+        return super().__new__(_without(absent))
+
+    def __init__(
+        self, trained: TrainedModel, threads: int | None = None, options: Options | None = None
+    ) -> None:
+        self.trained, self._threads = trained, threads
+        self._engine = Engine(trained, Compiler(options), thread_count(threads))
+        self._answerers = {name: Answerer(self._engine, name) for name in trained.methods}
+        self._quick = {name: answerer.quick for name, answerer in self._answerers.items()}
+
+    # A call for one row takes about as long as a few Python calls, so these repeat their first
+    # lines and do not share them.
+
+    def predict(self, X: Any) -> Any:
+        """What the source's `predict` returns, with the same shape and type."""
+        if type(X) is ndarray and (quick := self._quick["predict"].get(X.dtype)):
+            answer = quick(X)
+            if answer is not None:
+                return answer
+        return self._answerers["predict"](X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """A column of probabilities for each of `classes_`."""
+        if type(X) is ndarray and (quick := self._quick["predict_proba"].get(X.dtype)):
+            answer = quick(X)
+            if answer is not None:
+                return answer
+        return self._answerers["predict_proba"](X)
+
+    def decision_function(self, X: Any) -> Any:
+        """What the source's `decision_function` returns."""
+        if type(X) is ndarray and (quick := self._quick["decision_function"].get(X.dtype)):
+            answer = quick(X)
+            if answer is not None:
+                return answer
+        return self._answerers["decision_function"](X)
+
+    def score_samples(self, X: Any) -> Any:
+        """What the source's `score_samples` returns."""
+        if type(X) is ndarray and (quick := self._quick["score_samples"].get(X.dtype)):
+            answer = quick(X)
+            if answer is not None:
+                return answer
+        return self._answerers["score_samples"](X)
+
+    def predict_raw(
+        self,
+        X: Any,
+        rounds: range | None = None,
+        base_margin: ArrayLike | None = None,
+        out: NDArray[Any] | None = None,
+    ) -> Any:
+        """Scores before the link function, from the trees of `rounds`, by default all.
+
+        `base_margin` takes the place of the model's base score. The result goes to `out`, if that
+        is given, and it may be `base_margin` itself.
+        """
+        if rounds is not None or base_margin is not None or out is not None:
+            return raw_scores(self._answerers["predict_raw"], X, rounds, base_margin, out)
+        if type(X) is ndarray and (quick := self._quick["predict_raw"].get(X.dtype)):
+            answer = quick(X)
+            if answer is not None:
+                return answer
+        return self._answerers["predict_raw"](X)
+
+    def apply(self, X: Any) -> NDArray[Any]:
+        """The leaf that each row reaches in each tree, as the training library numbers them."""
+        return self._leaves(X)
+
+    @cached_property
+    def _leaves(self) -> Leaves:
+        return Leaves(self._engine)
+
+    @property
+    def classes_(self) -> Any:
+        if self.trained.classes is None:
+            _lacks(self, "classes_")
+        return copy.deepcopy(self.trained.classes)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        if self.trained.feature_names is None:
+            _lacks(self, "feature_names_in_")
+        return np.array(self.trained.feature_names, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.trained.forest.n_features
+
+    def explain(
+        self, stage: str = "plan", rows: int = 100_000, dtype: DTypeLike = np.float32
+    ) -> str:
+        """How `predict` runs on an array of `rows` rows. The text is for people, and may change.
+
+        The stages are "plan", "loops", the name of a pass, "llvm" and "asm".
+        """
+        if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 0:
+            raise OptionError(f"rows must be a whole number, not {rows!r}")
+        table = self._engine.open(np.empty((0, self.n_features_in_), dtype))
+        scorer = self._answerers["predict"].scorer(table)
+        if stage == "plan":
+            return scorer.planner.explain(rows, self._engine.threads)
+        return scorer.compiler.explain(scorer.function(scorer.planner.plan(rows)), stage)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file for `bitgrove.load`, which needs no training library and suits any CPU."""
+        saved.write(self.trained, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = asdict(self._engine.compiler.options)
+        return Model._restore, (saved.to_bytes(self.trained), self._threads, options)
+
+    @staticmethod
+    def _restore(data: bytes, threads: int | None, given: dict[str, Any]) -> "Model":
+        """Pickles name this. No option changes an answer, so any that cannot work here go."""
+        usable = {name: value for name, value in given.items() if _works_here(name, value)}
+        return Model(saved.from_bytes(data), threads, Options(**usable))
+
+    def __copy__(self) -> "Model":
+        return Model(self.trained, self._threads, self._engine.compiler.options)
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self.__copy__()
+
+    def __repr__(self) -> str:
+        trained, forest = self.trained, self.trained.forest
+        counts = {
+            "tree": forest.n_trees,
+            "round": forest.n_rounds,
+            "feature": self.n_features_in_,
+            "output": forest.n_groups,
+            "thread": self._engine.threads,
+        }
+        parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+        kind = "model" if trained.classes is None else "classifier"
+        return f"<bitgrove.Model of a {kind} from {trained.library}: {parts}>"
+
+
+Model.__module__ = "bitgrove"  # so that pickles survive a move of this file
+
+
+@cache
+def _without(names: tuple[str, ...]) -> type[Model]:
+    """A subclass that hides methods, which leaves the others as quick as any method."""
+    hidden = {name: property(lambda self, name=name: _lacks(self, name)) for name in names}  # type: ignore[misc]
+    return type("Model", (Model,), {"__module__": "bitgrove", "__doc__": Model.__doc__, **hidden})
+
+
+def _lacks(model: Model, name: str) -> NoReturn:
+    raise MissingAttributeError(f"this {model.trained.library} model has no {name}")
+
+
+def _works_here(name: str, value: Any) -> bool:
+    try:
+        Compiler(Options(**{name: value})).cpu.check_runs_here()
+    except (OptionError, TypeError):
+        return False
+    return True
