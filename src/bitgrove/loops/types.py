@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from bitgrove.lazy import cached_property
 
 Kind = Literal["b", "i", "u", "f"]
 

@@ -1,6 +1,7 @@
 """The shapes of a forest's trees, worked out a level at a time for all trees together."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,11 @@ from bitgrove.lazy import cached_property
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """Sorted. Plain `np.unique` would import `numpy.ma`, which a cached start cannot afford."""
+    return np.unique(values, return_counts=True)[0]
 
 
 class Shapes:

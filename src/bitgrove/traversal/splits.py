@@ -15,7 +15,7 @@ from bitgrove.forest.forest import ALMOST_ZERO, Forest, Split
 from bitgrove.forest.segments import positions
 from bitgrove.lazy import cached_property
 from bitgrove.loops.types import F32, Type
-from bitgrove.traversal.shapes import Indices, Mask
+from bitgrove.traversal.shapes import Indices, Mask, distinct
 
 Floats = NDArray[np.floating[Any]]
 
@@ -82,9 +82,9 @@ class Splits:
         """
         ways = 2 * self.slot(self.forest.feature[nodes]) + self.forest.split[nodes]
         used = np.bincount(ways) > 0
-        distinct = np.flatnonzero(used)
-        zero_band = np.where(distinct % 2, ALMOST_ZERO, -1).astype(self.column_type.dtype)
-        return distinct // 2, zero_band, (np.cumsum(used) - 1)[ways]
+        kept = np.flatnonzero(used)
+        zero_band = np.where(kept % 2, ALMOST_ZERO, -1).astype(self.column_type.dtype)
+        return kept // 2, zero_band, (np.cumsum(used) - 1)[ways]
 
     def thresholds(self, nodes: Indices) -> Floats:
         return self.round_up(self.forest.threshold[nodes])
@@ -100,9 +100,9 @@ class Splits:
         nodes = np.flatnonzero(self.is_set)
         ways = self.slot(self.forest.feature[nodes]) * len(Split) + self.forest.split[nodes]
         order = np.argsort(ways, kind="stable")
-        distinct, firsts = np.unique(ways[order], return_index=True)
+        kept, firsts = np.unique(ways[order], return_index=True)
         columns, room = [], MAX_SET_BITS
-        for way, own in zip(distinct.tolist(), np.split(nodes[order], firsts[1:]), strict=False):
+        for way, own in zip(kept.tolist(), np.split(nodes[order], firsts[1:]), strict=False):
             columns.append(self._set_column(way // len(Split), Split(way % len(Split)), own, room))
             room -= columns[-1].goes_right.size
         return columns
@@ -115,7 +115,7 @@ class Splits:
         categories, category = np.unique(members, return_inverse=True)
         low, high = map(self.round_up, _interval(categories, split))
         possible = (low < high) | np.isnan(high)  # a column can hold no value of the others
-        edges = np.unique(np.concatenate([low[possible], high[possible], [-np.inf]])).astype(
+        edges = distinct(np.concatenate([low[possible], high[possible], [-np.inf]])).astype(
             low.dtype
         )
         edges = edges[~np.isnan(edges)]

@@ -6,8 +6,8 @@ they share memory only within an iteration, and the second needs nothing that th
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.alias import Aliases, Touch, may_fail, moved, pauses
 from bitgrove.loops.driver import Context

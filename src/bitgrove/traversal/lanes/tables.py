@@ -9,7 +9,7 @@ from bitgrove.forest.segments import starts_of
 from bitgrove.loops.types import I8, I64, U32, Type
 from bitgrove.traversal.lanes.kernel import BIAS, FAN
 from bitgrove.traversal.parameters import Tables, table
-from bitgrove.traversal.shapes import Shapes
+from bitgrove.traversal.shapes import Shapes, distinct
 from bitgrove.traversal.splits import Splits, rank_in_bytes
 from bitgrove.traversal.walk.nodes import LinkedNodes
 
@@ -22,7 +22,7 @@ class Tops:
     ) -> None:
         self.shapes, self.linked, self.depth = shapes, linked, depth
         trees = np.arange(len(shapes.roots))
-        nodes = np.unique(shapes.padded(trees, depth, splits.is_cut)[0])
+        nodes = distinct(shapes.padded(trees, depth, splits.is_cut)[0])
         nodes = nodes[splits.is_cut[nodes]]
         limit, link = linked.words[nodes].T
         self._ranks = rank_in_bytes(link.astype(np.int64) & (1 << linked.child_shift) - 1, limit)

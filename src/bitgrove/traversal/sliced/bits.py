@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
@@ -34,6 +36,12 @@ def planes_of(bytes: Array, word: Expr, bitmaps: Bitmaps) -> list[Expr]:
     """One word of each bit plane of a block's bytes."""
     first, size = bytes.view(8 * word), bitmaps.word.nbytes
     return transpose_bits([first.load(size * i, bitmaps.word) for i in range(8)])
+
+
+def bitmap_of(flags: Array, word: Expr, bitmaps: Bitmaps) -> Expr:
+    """Any one of the planes of bytes that are 0 or 255."""
+    first, type = flags.view(8 * word), bitmaps.word
+    return reduce(or_, (first.load(type.nbytes * i, type) & 0x01010101 << i for i in range(8)))
 
 
 def store_as_bytes(planes: Sequence[Expr], bytes: Array, word: Expr) -> None:

@@ -8,7 +8,7 @@ from bitgrove.loops import ir
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import I64, U8
 from bitgrove.traversal.sliced.nodes import Slicer
-from bitgrove.traversal.sliced.predicates import cut_predicates, set_predicates
+from bitgrove.traversal.sliced.predicates import compare_predicates, cut_predicates, set_predicates
 from bitgrove.traversal.sliced.schedule import SlicedSchedule
 from bitgrove.traversal.sums import Work, traversal_function
 
@@ -51,7 +51,10 @@ def slice_tops(work: Work, schedule: SlicedSchedule, exit_numbers: Array) -> Non
 def _test_rows(work: Work, schedule: SlicedSchedule) -> Slicer:
     layout, bitmaps = schedule.layout, schedule.bitmaps
     predicates = work.b.scratch("predicates", U8, work.tables.scalar("n_bitmaps") * bitmaps.nbytes)
-    functions = [cut_predicates(layout, bitmaps, schedule.direct)]
+    functions = [
+        cut_predicates(layout, bitmaps, schedule.direct),
+        compare_predicates(layout, bitmaps),
+    ]
     if schedule.has_sets:
         functions.append(set_predicates(layout, bitmaps))
     for function in functions:
@@ -66,7 +69,7 @@ def _add_leaves(work: Work, schedule: SlicedSchedule, tree: Expr, numbers: Seque
         schedule.bitmaps.lookup,
         schedule.register_leaves,
     )
-    entries = tables.array("leaf_entries", I64)[tree]
+    entries, bytes = tables.array("leaf_entries", I64)[tree], schedule.bitmaps.bytes
     with b.loop(0, tables.scalar("leaf_width"), name="output") as output:
         first = tables.array("leaf_start", I64)[tree] + output * entries
         leaves = tables.array("leaves", lookup.value).view(first)
@@ -75,13 +78,13 @@ def _add_leaves(work: Work, schedule: SlicedSchedule, tree: Expr, numbers: Seque
         def add(look_up: Callable[[list[Array]], list[Expr]]) -> None:
             with b.loop(0, work.rows, lookup.lanes, name="row") as row:
                 here = sums.view(row)
-                for i, values in enumerate(look_up([bytes.view(row) for bytes in numbers])):
+                for i, values in enumerate(look_up([each.view(row) for each in numbers])):
                     at = i * values.type.lanes
                     here[at] = here.load(at, values.type) + values
 
         if small:
             with b.when(entries == small):
-                add(lambda indices: lookup.in_registers(leaves, small, indices[0]))
+                add(lambda indices: lookup.in_registers(leaves, small, indices[0].load(0, bytes)))
         if schedule.memory_leaves:
             with b.when(entries != small):
                 add(lambda indices: lookup.in_memory(leaves, indices))

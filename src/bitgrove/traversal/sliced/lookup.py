@@ -29,13 +29,18 @@ class Lookup:
 
     @staticmethod
     def on(machine: Machine, value: Type, rows: int) -> "Lookup":
-        by_bytes = machine.table_limit(U8) > 2 * machine.table_limit(value)
+        by_bytes = machine.table_limit(U8) > 2 * machine.table_limit(U32)
         return Lookup(value, min(machine.vector_bytes, rows), by_bytes, machine.gathers)
 
     @property
     def vector(self) -> Type:
         """The type of each of the results."""
         return self.value.filling(self.lanes)
+
+    @property
+    def word(self) -> Type:
+        """An integer of the values' size."""
+        return Type("u", self.value.size)
 
     @cached_property
     def order(self) -> list[int]:
@@ -58,21 +63,21 @@ class Lookup:
             return tables
         bytes = tables.view(np.uint8).reshape(*tables.shape, self.value.size)
         return (
-            np.ascontiguousarray(bytes.swapaxes(1, 2)).reshape(len(tables), -1).view(tables.dtype)
+            np.ascontiguousarray(bytes.swapaxes(1, 2))
+            .ravel()
+            .view(tables.dtype)
+            .reshape(tables.shape)
         )
 
-    def in_registers(self, table: Array, entries: int, indices: Array) -> list[Expr]:
+    def in_registers(self, table: Array, entries: int, indices: Expr) -> list[Expr]:
         """The values of `lanes` rows, in order."""
         b, size = table.builder, self.value.size
         if not self.by_bytes:
-            words = indices.load(0, Type("u", size).filling(self.lanes))
-            values = table.load(0, self.value.times(entries))
+            words, values = indices.reinterpret(self.word), table.load(0, self.value.times(entries))
             return [values.permute(words >> 8 * byte) for byte in range(size)]
-        bytes, planes = indices.load(0, U8.times(self.lanes)), table.view(0, U8)
-        found = [planes.load(i * entries, U8.times(entries)).permute(bytes) for i in range(size)]
-        return [
-            vector.reinterpret(self.value) for vector in _zip_planes(found, self.lanes, b.shuffle)
-        ]
+        planes = [table.view(0, U8).load(i * entries, U8.times(entries)) for i in range(size)]
+        zipped = _zip_planes([plane.permute(indices) for plane in planes], self.lanes, b.shuffle)
+        return [vector.reinterpret(self.value) for vector in zipped]
 
     def in_memory(self, table: Array, indices: Sequence[Array]) -> list[Expr]:
         """The same for a table of any size. `indices` are the low bytes, and any high ones."""
@@ -84,6 +89,31 @@ class Lookup:
         return [
             b.pack([table[_join([v[at] for v in indices])] for at in group]) for group in groups
         ]
+
+    def narrow(self, vectors: Sequence[Expr]) -> Expr:
+        """The reverse of widening, for words below 256, or for masks, which give 0 or 255."""
+        b = vectors[0].builder
+        if not self.by_bytes:
+            packed = b.const(0, self.word.filling(self.lanes))
+            for byte, vector in enumerate(vectors):
+                if vector.type.is_bool:
+                    packed = b.select(vector, packed | 255 << 8 * byte, packed)
+                else:
+                    packed |= vector.to(self.word) << 8 * byte
+            return packed.reinterpret(U8)
+        parts = [-v.to(self.word) if v.type.is_bool else v & 255 for v in vectors]
+        while len(parts) > 1:
+            parts = [part.reinterpret(Type("u", len(parts) // 2)) for part in parts]
+            lanes, each = parts[0].type.lanes, SEGMENT // parts[0].type.size
+            starts = [at + source for at in range(0, lanes, each) for source in (0, lanes)]
+            evens = [lane for start in starts for lane in range(start, start + each, 2)]
+            parts = [b.shuffle(parts[i], parts[i + 1], evens) for i in range(0, len(parts), 2)]
+        return parts[0]
+
+    def reorder(self, bytes: Expr, other: "Lookup") -> Expr:
+        """Bytes in this lookup's order, in the other's."""
+        lanes = [self.positions[row] for row in other.order]
+        return bytes if lanes == sorted(lanes) else bytes.builder.shuffle(bytes, bytes, lanes)
 
 
 def _join(bytes: Sequence[Expr]) -> Expr:

@@ -8,17 +8,47 @@ from bitgrove.loops.types import I64, U8, U32
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.shapes import Indices, Mask
 from bitgrove.traversal.sliced import predicates
+from bitgrove.traversal.sliced.binning import Binner
+from bitgrove.traversal.sliced.schedule import Bitmaps
 from bitgrove.traversal.splits import Floats, Splits, rank_in_bytes
+
+_MOST_COMPARES = 10  # thresholds of a feature that is not binned
 
 
 class Tests:
-    """The distinct tests of some nodes. Cuts come first, by column; then sets, in eights."""
+    """The distinct tests of some nodes. Cuts come first, then compares, then sets in eights."""
 
     def __init__(self, splits: Splits, chosen: Mask) -> None:
         self.splits = splits
         self.of_node = np.zeros(len(chosen), np.int32)
-        self._number_cuts(np.flatnonzero(chosen & splits.is_cut))
+        numeric = np.flatnonzero(chosen & splits.is_cut)
+        few = self._on_feature_with_few_tests(numeric)
+        self._number_cuts(numeric[~few])
+        self._number_compares(numeric[few])
         self._number_sets(chosen)
+
+    def _on_feature_with_few_tests(self, nodes: Indices) -> Mask:
+        _, zero_band, way = self.splits.cut_columns(nodes)
+        thresholds = self.splits.thresholds(nodes)
+        ranks = rank_in_bytes(way, thresholds)
+        few = np.bincount(ranks.group[ranks.column]) <= _MOST_COMPARES
+        few[way[np.isnan(thresholds)]] = False  # one comparison cannot send only NaN right
+        return np.asarray((few & (zero_band < 0))[way])
+
+    def _number_compares(self, nodes: Indices) -> None:
+        """Those that send a missing value left come first."""
+        forest, slots = self.splits.forest, len(self.splits.features)
+        way = forest.missing_right[nodes] * slots + self.splits.slot(forest.feature[nodes])
+        ranks = rank_in_bytes(way, self.splits.thresholds(nodes))
+        self.of_node[nodes] = self.n_cuts + ranks.of_item
+        right, slot = np.divmod(ranks.group[ranks.column], max(slots, 1))
+        self.n_compares = len(slot)
+        self._compares = {
+            "n_compares": self.n_compares,
+            "n_missing_left": self.n_compares - int(right.sum()),
+            "compare_slot": table(slot, I64),
+            "compare_threshold": table(ranks.value, self.splits.column_type),
+        }
 
     def _number_cuts(self, nodes: Indices) -> None:
         slots, zero_band, way = self.splits.cut_columns(nodes)
@@ -41,7 +71,7 @@ class Tests:
             if not (own := chosen[column.nodes]).any():
                 continue
             used, number = np.unique(column.node_set[own], return_inverse=True)
-            self.of_node[column.nodes[own]] = self.n_cuts + self.n_sets + number
+            self.of_node[column.nodes[own]] = self.n_cuts + self.n_compares + self.n_sets + number
             answers = np.packbits(column.goes_right[used], axis=0, bitorder="little")
             bins = 1 << max(predicates.MIN_SET_LEVELS, len(column.edges).bit_length())
             answers = np.pad(answers, ((0, 0), (0, bins - answers.shape[1])))
@@ -50,9 +80,9 @@ class Tests:
 
     def n_bitmaps(self, direct: bool) -> int:
         """With one to spare, which padding names if there is no test at all."""
-        return self._first_set(direct) + self.n_sets + 1
+        return self._first_compare(direct) + self.n_compares + self.n_sets + 1
 
-    def _first_set(self, direct: bool) -> int:
+    def _first_compare(self, direct: bool) -> int:
         return self.n_cut_columns * predicates.NIBBLE_BITMAPS + 1 if direct else self.n_cuts
 
     def bitmaps(self, nodes: Indices, direct: bool) -> Indices:
@@ -60,23 +90,33 @@ class Tests:
         if not direct:
             return self.of_node[nodes, None].astype(np.int64)
         first = self._column.astype(np.int64) * predicates.NIBBLE_BITMAPS
-        # A set stands in as both its low nibble and the high one above: `p & any | p` is `p`.
-        sets = self._first_set(direct) + np.arange(self.n_sets + 1)
-        low, high = np.append(first + self._low, sets), np.append(first + self._high, sets - 1)
+        # Any other test is both its low nibble and the high one above: `p & any | p` is `p`.
+        own = np.arange(self._first_compare(direct), self.n_bitmaps(direct))
+        low, high = np.append(first + self._low, own), np.append(first + self._high, own - 1)
         return np.column_stack([low, high])[self.of_node[nodes]]
 
-    def tables(self, direct: bool, bitmap_bytes: int) -> Tables:
+    def tables(self, direct: bool, bitmaps: Bitmaps) -> Tables:
         type = self.splits.column_type
         set_levels = [answers.shape[1].bit_length() - 1 for _, _, answers in self.sets]
         thresholds = np.concatenate([self._thresholds, *(edges for _, edges, _ in self.sets)])
         counts = [*self._counts, *(len(edges) for _, edges, _ in self.sets)]
-        trees, start = _search_trees(
-            thresholds, np.array(counts, int), np.array([*self.cut_levels, *set_levels], int)
+        levels = np.array([*self.cut_levels, *set_levels], int)
+        trees, start = _search_trees(thresholds, np.array(counts, int), levels)
+        in_bytes = levels <= predicates.byte_set_levels(bitmaps.machine)
+        in_bytes[: self.n_cut_columns] = True
+        Binner(bitmaps.machine, type, bitmaps.rows).arrange(
+            trees, start[:-1][in_bytes], levels[in_bytes]
         )
         answers = [answers.ravel() for _, _, answers in self.sets]
-        set_start = self._first_set(direct) + starts_of([8 * len(a) for _, _, a in self.sets])
+        set_start = (
+            self._first_compare(direct)
+            + self.n_compares
+            + starts_of([8 * len(a) for _, _, a in self.sets])
+        )
         return {
             "n_bitmaps": self.n_bitmaps(direct),
+            "first_compare": self._first_compare(direct),
+            **self._compares,
             "search_trees": table(trees, type),
             "n_cut_columns": self.n_cut_columns,
             "cut_slot": table(self._slots, I64),
@@ -86,7 +126,7 @@ class Tests:
             "cut_start": table(
                 np.searchsorted(self._column, np.arange(self.n_cut_columns + 1)), I64
             ),
-            "cuts": table(np.column_stack([self._low, self._high]) * bitmap_bytes, U32),
+            "cuts": table(np.column_stack([self._low, self._high]) * bitmaps.nbytes, U32),
             "n_set_columns": len(self.sets),
             "set_slot": table([slot for slot, _, _ in self.sets], I64),
             "set_levels": table(set_levels, I64),

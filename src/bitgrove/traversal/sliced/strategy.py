@@ -56,7 +56,7 @@ class Slicing:
         return float(np.where(entries <= size, in_registers, 0.8).sum())
 
     def schedule(self, layout: Layout, rows: int) -> SlicedSchedule:
-        trees, forms = self.trees, tuple(map(Form, np.unique(self.trees.form)))
+        trees, forms = self.trees, tuple(f for f in Form if f in self.trees.form)
         return SlicedSchedule(
             layout,
             Bitmaps(self.machine, rows, self.lookup(rows)),
@@ -83,7 +83,9 @@ class Slicing:
             0.6 + 0.9 * max(1, words)
         )
         searches = (tests.cut_levels + 2).sum() * self.subject.splits.column_type.size
-        return float(per_block), float(searches * 3 + tests.n_sets * 2) / self.machine.vector_bytes
+        return float(per_block), float(
+            searches * 3 + tests.n_sets * 2 + tests.n_compares * 3
+        ) / self.machine.vector_bytes
 
     def leaf_cycles(self) -> float:
         return (
@@ -99,7 +101,7 @@ class Slicing:
             Form.SYMMETRIC: "symmetric",
         }
         forms = ", ".join(f"{count:,} {names[form]}" for form, count in counts.items())
-        tests = self.tests.n_cuts + self.tests.n_sets
+        tests = self.tests.n_cuts + self.tests.n_compares + self.tests.n_sets
         kept = "made by their nodes from nibble bitmaps" if schedule.direct else "a bitmap each"
         return f"trees: {forms}; {tests:,} tests, {kept}"
 

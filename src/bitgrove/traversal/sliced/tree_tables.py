@@ -90,7 +90,7 @@ class SlicedTrees:
             "node_tests": table(self.tests.bitmaps(nodes, schedule.direct) * size, U32),
             "node_spans": table(spans * span_unit(size), U16),
             "most_leaves": 1 + int(self.size[self.form == Form.ANY_SHAPE].max(initial=0)),
-            **self.tests.tables(schedule.direct, size),
+            **self.tests.tables(schedule.direct, schedule.bitmaps),
         }
 
     @cached_property

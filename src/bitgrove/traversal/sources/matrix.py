@@ -12,6 +12,7 @@ from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import I64, U8, Type
 from bitgrove.traversal.parameters import Parameters, Tables, table
+from bitgrove.traversal.shapes import distinct
 from bitgrove.traversal.traversal import Block, Layout
 from bitgrove.traversal.vectors import SEGMENT, concatenate
 
@@ -31,7 +32,7 @@ class MatrixSource:
     def tables(self, features: NDArray[np.int32], n_features: int, layout: Layout) -> Tables:
         """Tiles are runs of neighbouring features, of which at least one is in use."""
         width = SEGMENT // layout.column_type.size
-        tiles = np.minimum(np.unique(features // width) * width, n_features - width)
+        tiles = np.minimum(distinct(features // width) * width, n_features - width)
         tiles = tiles[tiles >= 0]
         wanted = tiles[:, None] + np.arange(width)
         # A feature that is not in use lands on the next that is, which is then written over it.

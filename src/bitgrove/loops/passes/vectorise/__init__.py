@@ -1,7 +1,6 @@
 """VecIR: splits parallel loops into lanes, innermost first, wherever that pays."""
 
-from functools import cached_property
-
+from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.alias import Aliases
 from bitgrove.loops.driver import Context
