@@ -17,6 +17,7 @@ class _Hoister(Rewriter):
         super().__init__()
         self.counters = context.counters
         self.aliases = Aliases(function)
+        self.most_loads = 2 * context.machine.vector_registers
 
     def region(self, region: ir.Region) -> ir.Region:
         # Nothing is replaced, so a region without loops stays as it is.
@@ -35,7 +36,8 @@ class _Hoister(Rewriter):
         guarded: list[ir.Node] = []
         staying: list[ir.Node] = []
         written: set[Place] | None = None
-        reached = True  # whether the first iteration is sure to come this far
+        # Whether the first iteration is sure to come this far, and loads are worth moving.
+        reached = not self.would_spill(loop)
         for node in loop.body.nodes:
             moves = varying.isdisjoint(node.operands) and type(node) in _PURE
             if type(node) is ir.Load and reached and varying.isdisjoint(node.operands):
@@ -57,3 +59,9 @@ class _Hoister(Rewriter):
                 self.emit(node)
         self.counters["nodes_hoisted"] += len(loop.body.nodes) - len(staying)
         self.emit_after(guarded, with_regions(loop, [with_nodes(loop.body, staying)]))
+
+    def would_spill(self, loop: ir.For | ir.While) -> bool:
+        """Far more invariant loads than registers would only be copied to the stack."""
+        defined = {*loop.body.params, *(r for node in loop.body.nodes for r in node.results)}
+        loads = (node for node in loop.body.nodes if type(node) is ir.Load)
+        return sum(defined.isdisjoint(load.operands) for load in loads) > self.most_loads
