@@ -1,0 +1,139 @@
+"""What an adapter makes of its library's table: a frame of columns, each read as runs."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.errors import InputError
+from bitgrove.loops.types import BOOL, U8
+from bitgrove.traversal.sources.columns import KINDS
+
+DType = np.dtype[Any]
+FLOAT64: DType = np.dtype(np.float64)
+
+# The types that kernels read in place, all in native byte order.
+KIND_OF = {type.dtype: KINDS.index(U8 if type.is_bool else type) for type in KINDS}
+BITS = KINDS.index(BOOL)
+
+_FEW_CHUNKS = 4
+_SHORT_CHUNK_ROWS = 8192
+
+
+class Holds(Enum):
+    NUMBERS = auto()
+    NOTHING = auto()  # only nulls, of no particular type
+    TEXT = auto()
+    CATEGORIES = auto()
+    OTHER = auto()  # dates, lists and the like
+
+
+class Labels(NamedTuple):
+    """The distinct values that a run's codes stand for."""
+
+    values: Sequence[Any]
+    codes: NDArray[np.integer[Any]] | None = None  # of the values, unless they count up from 0
+
+
+class Run(NamedTuple):
+    """Consecutive rows of a column. `sources.columns.Word` explains the fields."""
+
+    rows: int
+    kind: int
+    values: int
+    stride: int
+    nulls: int
+    null_stride: int
+    first_bit: int
+    owner: Any  # keeps the memory alive
+
+
+Coded = tuple[Run, Labels]
+
+
+class Column(ABC):
+    rows: int
+    holds: Holds
+    dtype: DType = FLOAT64  # which holds every value, as `np.asarray` would choose it
+    in_place: bool  # whether reading it, as what it holds, copies nothing
+    null: float | None = math.nan  # how its library shows a null
+    has_own_codes = False  # whether the codes of its categories mean the same in every table
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What the column holds, for a refusal."""
+
+    def is_nullable(self) -> bool:
+        """Whether NumPy would have to make room for NaN among its numbers."""
+        return False
+
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+        """Values that cannot be read in place are converted to `dtype`."""
+        raise InputError(f"holds {self.describe()}, where the model expects numbers")
+
+    @abstractmethod
+    def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
+        """Codes and their labels. With `declared`, those include categories that no row uses."""
+
+
+class Family(Enum):
+    """Libraries treat these kinds of table differently."""
+
+    ARRAY = auto()  # one type and no names; a number in a categorical feature is a code
+    PANDAS = auto()
+    ARROW = auto()  # Polars too
+    PYTHON = auto()  # dicts, records and named rows, which cannot declare categories
+
+
+@dataclass(slots=True)
+class Frame:
+    family: Family
+    width: int
+    names: Sequence[Any] | None
+    rows: int | None  # None if the columns that are used decide it
+    column: Callable[[int], Column]
+    # The columns at some positions as one array of numbers, or None unless that is cheaper.
+    matrix: Callable[[Sequence[int]], NDArray[Any] | None] = lambda positions: None
+
+
+def run_of(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Run:
+    """A flat array, whose type is in `KIND_OF`."""
+    kind, address, stride = KIND_OF[values.dtype], values.ctypes.data, values.strides[0]
+    if mask is None:
+        return Run(len(values), kind, address, stride, 0, 0, 0, values)
+    if mask.shape != values.shape or mask.dtype != np.bool_:
+        raise InputError("has a mask that does not fit its values")
+    if not mask.strides[0]:  # which a descriptor would take for a bitmap
+        mask = mask.copy()
+    nulls = mask.ctypes.data, mask.strides[0]
+    return Run(len(values), kind, address, stride, *nulls, 0, (values, mask))
+
+
+def arrow_run(dtype: DType, rows: int, offset: int, values: int, nulls: int, owner: Any) -> Run:
+    """An array in Arrow's layout, from the addresses of its buffers."""
+    if dtype.kind == "b":
+        return Run(rows, BITS, values, 0, nulls, 0, offset, owner)
+    size = dtype.itemsize
+    return Run(rows, KIND_OF[dtype], values + offset * size, size, nulls, 0, offset, owner)
+
+
+def null_run(rows: int) -> Run:
+    return run_of(np.broadcast_to(np.float32(math.nan), rows))
+
+
+def is_fragmented(rows: int, chunks: int) -> bool:
+    """Whether joining chunks costs less than describing each one."""
+    return chunks > _FEW_CHUNKS and rows < chunks * _SHORT_CHUNK_ROWS
+
+
+@cache
+def lineage(cls: type) -> frozenset[str]:
+    """Names such as "pandas" and "pandas.Series", which identify a class without an import."""
+    packages = [(base.__module__.partition(".")[0], base.__name__) for base in cls.__mro__]
+    return frozenset(name for package, own in packages for name in (package, f"{package}.{own}"))
