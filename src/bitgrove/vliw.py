@@ -15,8 +15,9 @@ from bitgrove.loops.rewrite import Substitution, clone
 from bitgrove.loops.verifier import verify
 from bitgrove.options import Options, pass_settings
 from bitgrove.pipeline import VLIW_PASSES, check_pass_settings
+from bitgrove.targets.vliw.arithmetic import is_wide
 from bitgrove.targets.vliw.codegen import OutOfScratchError, Program, generate
-from bitgrove.targets.vliw.isa import MACHINE, WORD_BITS
+from bitgrove.targets.vliw.isa import MACHINE
 from bitgrove.targets.vliw.layout import Arguments, Layout, Span, span_of
 from bitgrove.targets.vliw.simulator import Simulator
 
@@ -66,7 +67,7 @@ class VliwCompiler:
     def load(self, function: ir.Function) -> Callable[[Arguments], Simulator]:
         """Runs a function, compiled once for each set of array lengths and 64-bit scalars.
 
-        Fixing those gives loops their counts, and shows that their counters fit in a word.
+        Fixing those gives loops their counts, and lets their counters take one word, not two.
         """
         programs: dict[object, Program] = {}
         buffers = [param.name for param in function.params if isinstance(param, ir.Buffer)]
@@ -95,7 +96,7 @@ class VliwCompiler:
 
 
 def _is_wide_integer(value: ir.Value) -> bool:
-    return value.type.is_integer and value.type.bits > WORD_BITS
+    return value.type.is_integer and is_wide(value.type) and not value.type.is_vector
 
 
 def _specialise(function: ir.Function, fixed: Substitution) -> ir.Function:

@@ -16,19 +16,20 @@ _FLOAT_OPS = [Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.MIN, Op.MAX]
 _MIXES = [(U8, I64), (U8, I8, I16), (I32, F32), (I64, F64), (U32, F32, F64), (I8, I32, U64)]
 
 
-def random_program(seed, words_only=False):
+def random_program(seed, words_only=False, types=None):
     """A function and its arguments by name.
 
     With `words_only` the parameters are u32 arrays of known extent, and every value is a u32 or a
-    boolean, made by an operation that a machine of 32-bit integers has.
+    boolean, made by an operation that a machine of 32-bit integers has. Otherwise `types` may
+    choose those of its arrays and variables.
     """
-    return _Generator(np.random.default_rng(seed), words_only).program()
+    return _Generator(np.random.default_rng(seed), words_only, types).program()
 
 
 class _Generator:
-    def __init__(self, rng, words_only):
+    def __init__(self, rng, words_only, types):
         self.rng, self.words_only, self.b = rng, words_only, Builder("random")
-        self.types = (U32,) if words_only else self.pick(_MIXES)
+        self.types = (U32,) if words_only else types or self.pick(_MIXES)
         self.index_type = U32 if words_only else self.pick([I64, I32, U32])
         self.arguments = {}
         self.inputs = [self.array(f"in{k}", type, False) for k, type in enumerate(self.types)]

@@ -1,8 +1,7 @@
 """LoopIR's integer operations in terms of the machine's thirteen, which are all unsigned.
 
 A boolean is 0 or 1, and a narrow integer is extended to a word as its sign requires. A 64-bit
-integer is only its low word: enough for sums, products and addresses. An operation that needs
-the rest is taken only where range analysis shows that a word holds the whole value.
+integer is one word too, wherever range analysis shows that it fits.
 """
 
 from collections.abc import Sequence
@@ -17,11 +16,16 @@ from bitgrove.targets.vliw.isa import WORD_BITS, WORD_MASK
 
 _SIGN = 1 << WORD_BITS - 1
 _WRAPPING = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.MULADD: "multiply_add"}
-_BITWISE = {Op.AND: "&", Op.OR: "|", Op.XOR: "^"}
+BITWISE = {Op.AND: "&", Op.OR: "|", Op.XOR: "^"}
+MOVES = frozenset({Op.SPLAT, Op.PACK, Op.EXTRACT, Op.PERMUTE})
 
 
 def lacks(what: str) -> UnsupportedError:
     return UnsupportedError(f"the VLIW machine has no {what}")
+
+
+def is_wide(type: Type) -> bool:
+    return type.bits > WORD_BITS
 
 
 class Arithmetic:
@@ -29,12 +33,12 @@ class Arithmetic:
         self.apply = writer.apply
         self.ranges = ranges
 
+    def fit(self, *values: ir.Value) -> bool:
+        """Whether words hold all of these values, with one reading of their top bit."""
+        return any(all(within(self.ranges[v], whole(type)) for v in values) for type in (U32, I32))
+
     def is_signed(self, *values: ir.Value) -> bool:
-        """Whether the words must be read as signed to give the values, which they must hold."""
-        for type in (U32, I32):
-            if all(within(self.ranges[value], whole(type)) for value in values):
-                return type is I32
-        raise lacks(f"64-bit integers, and {values[0]} is not known to fit in 32 bits")
+        return any(self.ranges[value][0] < 0 for value in values)
 
     def compute(self, node: ir.Compute, args: Sequence[Lanes]) -> Lanes:
         apply, op, type, values = self.apply, node.op, node.result.type, node.operands
@@ -42,8 +46,8 @@ class Arithmetic:
         match op:
             case _ if op in _WRAPPING:
                 return self.wrap(apply(_WRAPPING[op], *args), type)
-            case _ if op in _BITWISE:
-                return apply(_BITWISE[op], a, b)
+            case _ if op in BITWISE:
+                return apply(BITWISE[op], a, b)
             case Op.NEG:
                 return self.wrap(apply("-", 0, a), type)
             case Op.NOT:
@@ -51,10 +55,8 @@ class Arithmetic:
             case Op.ABS:
                 return self.wrap(self.magnitude(a), type) if self.is_signed(*values) else a
             case Op.SHL:
-                self.is_signed(values[1])
                 return self.wrap(apply("<<", a, b), type)
             case Op.SHR:
-                self.is_signed(values[1])
                 sign = self.sign(a) if self.is_signed(values[0]) else 0
                 return apply("^", apply(">>", apply("^", a, sign), b), sign)
             case Op.FLOORDIV | Op.MOD:
@@ -69,16 +71,16 @@ class Arithmetic:
                 arms = (a, b) if op is Op.MIN else (b, a)
                 return apply("select", self.less(self.is_signed(*values), a, b), *arms)
             case Op.CAST if type.is_bool:
-                self.is_signed(*values)
                 return apply("<", 0, a)
             case Op.CAST:
                 return a if within(self.ranges[values[0]], whole(type)) else self.wrap(a, type)
             case Op.BITCAST if type.bits == values[0].type.bits:
                 return self.wrap(a, type)
-            case Op.POPCOUNT | Op.TRAILING_ZEROS if type.bits <= WORD_BITS:
-                if op is Op.TRAILING_ZEROS:
-                    a = apply("&", apply("-", a, 1), apply("^", a, -1))
+            case Op.POPCOUNT:
                 return self.count_ones(apply("&", a, (1 << type.bits) - 1))
+            case Op.TRAILING_ZEROS:
+                below = apply("&", apply("-", a, 1), apply("^", a, -1))
+                return self.count_ones(apply("&", below, (1 << type.bits) - 1))
             case Op.SPLAT:
                 return a * type.lanes
             case Op.PACK:
@@ -86,11 +88,13 @@ class Arithmetic:
             case Op.EXTRACT | Op.PERMUTE:
                 return self.look_up(a, b)
             case Op.ANY:
-                while len(a) > 1:
-                    half = len(a) // 2
-                    a = apply("|", a[:half], a[half : 2 * half]) + a[2 * half :]
-                return a
+                return self.reduce("|", a)
         raise lacks(f"operation {op} from {values[0].type} to {type}")
+
+    def reduce(self, name: str, a: Lanes) -> Lanes:
+        while half := len(a) // 2:
+            a = self.apply(name, a[:half], a[half : 2 * half]) + a[2 * half :]
+        return a
 
     def wrap(self, lanes: Lanes, type: Type) -> Lanes:
         if type.bits >= WORD_BITS:
@@ -111,7 +115,6 @@ class Arithmetic:
         return self.apply("<", self.apply("^", a, bias), self.apply("^", b, bias))
 
     def equality(self, equal: bool, values: Sequence[ir.Value], a: Lanes, b: Lanes) -> Lanes:
-        self.is_signed(*values)
         if equal:
             return self.apply("==", a, b)
         if not any(b) and within(self.ranges[values[0]], (0, 1)):

@@ -1,4 +1,7 @@
-"""Where a function's arguments lie in the machine's memory: in order, a word for each element."""
+"""Where a function's arguments lie in the machine's memory: one after another, from word 0.
+
+An element takes a word however narrow it is. A 64-bit one takes two, the low one first.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,9 +12,8 @@ from numpy.typing import NDArray
 
 from bitgrove.errors import InputError, UnsupportedError
 from bitgrove.loops import ir
-from bitgrove.loops.types import I32
-from bitgrove.targets.vliw.arithmetic import lacks
-from bitgrove.targets.vliw.isa import WORD_BITS
+from bitgrove.loops.types import Type
+from bitgrove.targets.vliw.arithmetic import is_wide, lacks
 
 MAX_MEMORY_WORDS = 1 << 24
 
@@ -24,60 +26,65 @@ class Layout:
 
     def __init__(self, params: Sequence[ir.Value], spans: Mapping[str, Span]) -> None:
         self.params = params
-        self.addresses: dict[str, int] = {}
+        self.addresses: dict[str, int] = {}  # of element 0
         self.spans: dict[str, Span] = {}
+        self.words: dict[str, slice] = {}
         self.size = 0
         for param in params:
-            if param.type.is_float:
-                raise lacks(f"floating-point numbers, which {param.name} holds")
-            extent = param.extent if isinstance(param, ir.Buffer) else 1
-            if extent is None and param.name not in spans:
-                raise UnsupportedError(f"the VLIW machine needs a fixed size for {param.name}")
-            before, count = self.spans[param.name] = spans.get(param.name, (0, extent or 0))
-            self.addresses[param.name] = self.size + before
-            self.size = self.extend(self.size, count)
-
-    @staticmethod
-    def extend(size: int, words: int) -> int:
-        if size + words > MAX_MEMORY_WORDS:
-            raise UnsupportedError(
-                f"the VLIW machine is simulated with at most {MAX_MEMORY_WORDS} words of memory, "
-                "and this program's buffers are not known to fit"
-            )
-        return size + max(words, 0)
+            name, type = param.name, param.type
+            if type.is_float:
+                raise lacks(f"floating-point numbers, which {name} holds")
+            extent = param.extent if isinstance(param, ir.Buffer) else type.lanes
+            if extent is None and name not in spans:
+                raise UnsupportedError(f"the VLIW machine needs a fixed size for {name}")
+            before, count = self.spans[name] = spans.get(name, (0, extent or 0))
+            start, self.size = self.size, reserve(self.size, count, type)
+            self.addresses[name] = start + before * words_in(type)
+            self.words[name] = slice(start, self.size)
 
     def pack(self, arguments: Arguments) -> list[int]:
         memory: list[int] = []
         for param in self.params:
-            elements = self._elements(param, arguments[param.name]).tolist()
-            is_wide = param.type.bits > WORD_BITS and _is_input(param)
-            if is_wide and not all(I32.lowest <= x <= I32.highest for x in elements):
-                raise InputError(f"{param.name} does not fit in the VLIW machine's 32-bit words")
-            memory += elements
+            elements = self._elements(param, arguments[param.name])
+            memory += (elements.view(np.uint32) if is_wide(param.type) else elements).tolist()
         return memory
 
     def unpack(self, memory: Sequence[int], arguments: Arguments) -> None:
-        """Copies what the program changed to the arrays."""
+        """Copies what the program may have changed to the arrays."""
         for param in self.params:
             if isinstance(param, ir.Buffer) and not param.read_only:
-                before, count = self.spans[param.name]
-                start = self.addresses[param.name] - before
-                words = np.array(memory[start : start + count], np.uint32)
+                words, dtype = np.array(memory[self.words[param.name]], np.uint32), param.type.dtype
                 elements = self._elements(param, arguments[param.name])
-                elements[:] = words.view(np.int32).astype(elements.dtype)
+                elements[:] = words.view(dtype) if is_wide(param.type) else words.astype(dtype)
 
     def _elements(self, param: ir.Value, argument: Any) -> NDArray[Any]:
         """All that an array of any strides spans, in the order of its addresses."""
         if not isinstance(param, ir.Buffer):
             return np.atleast_1d(ir.Const(param.type, argument).data)
-        if argument.itemsize != param.type.size or span_of(argument) != self.spans[param.name]:
+        span = self.spans[param.name]
+        if argument.itemsize != param.type.size or span_of(argument) != span:
             raise InputError(
-                f"{param.name} must be {self.spans[param.name][1]} elements of {param.type}, "
+                f"{param.name} must be {span[1]} elements of {param.type}, "
                 f"not {argument.size} of {argument.dtype}"
             )
         array = np.atleast_1d(argument)
         rising = array[tuple(slice(None, None, -1 if step < 0 else 1) for step in array.strides)]
-        return as_strided(rising, span_of(array)[1:], (array.itemsize,)).view(param.type.dtype)
+        return as_strided(rising, span[1:], (array.itemsize,)).view(param.type.dtype)
+
+
+def words_in(element: Type) -> int:
+    return 2 if is_wide(element) else 1
+
+
+def reserve(start: int, count: int, element: Type) -> int:
+    """Where `count` elements end."""
+    end = start + max(count, 0) * words_in(element)
+    if end > MAX_MEMORY_WORDS:
+        raise UnsupportedError(
+            f"the VLIW machine is simulated with at most {MAX_MEMORY_WORDS} words of memory, "
+            "and this program's buffers are not known to fit"
+        )
+    return end
 
 
 def span_of(array: NDArray[Any]) -> Span:
@@ -85,7 +92,3 @@ def span_of(array: NDArray[Any]) -> Span:
         return 0, 0
     low, high = np.lib.array_utils.byte_bounds(array)
     return (array.ctypes.data - low) // array.itemsize, (high - low) // array.itemsize
-
-
-def _is_input(param: ir.Value) -> bool:
-    return not isinstance(param, ir.Buffer) or param.read_only

@@ -1,64 +1,44 @@
 """Instruction selection: LoopIR without calls, to blocks of instructions on virtual registers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-
-import numpy as np
 
 from bitgrove.errors import UnsupportedError
 from bitgrove.loops import ir
 from bitgrove.loops.alias import Aliases, Place, Touch, moved
 from bitgrove.loops.ops import Op
-from bitgrove.loops.ranges import Ranges, whole, within
-from bitgrove.loops.rewrite import integer, trip_count
-from bitgrove.loops.types import I32
-from bitgrove.targets.vliw.arithmetic import Arithmetic, lacks
+from bitgrove.loops.rewrite import trip_count
+from bitgrove.loops.types import Type
+from bitgrove.targets.vliw.arithmetic import is_wide, lacks
 from bitgrove.targets.vliw.code import Block, Lanes, Words, Writer, chunks, variable
-from bitgrove.targets.vliw.isa import WORD_BITS, WORD_MASK
-from bitgrove.targets.vliw.layout import Layout
+from bitgrove.targets.vliw.isa import WORD_BITS
+from bitgrove.targets.vliw.layout import Layout, reserve, words_in
+from bitgrove.targets.vliw.values import Values
+from bitgrove.targets.vliw.wide import Pair
 
-
-class _WordRanges(Ranges):
-    """A 64-bit element or parameter gets one word, so whoever writes it must see that it fits."""
-
-    def __init__(self, function: ir.Function) -> None:
-        super().__init__()
-        loaded = [node.result for node in function.body.walk() if type(node) is ir.Load]
-        for value in (*function.params, *loaded):
-            if value.type.bits > WORD_BITS:
-                self._known[value] = max(value.type.lowest, I32.lowest), I32.highest
-        self._learn_region(function.body)
+_ALWAYS: Lanes = (1,)
 
 
 class Selector:
     def __init__(self, function: ir.Function, layout: Layout, shares: bool) -> None:
-        self.layout = layout
         self.writer = Writer(shares)
         self.apply = self.writer.apply
-        self.ranges = _WordRanges(function)
         self.aliases = Aliases(function)
-        self.arithmetic = Arithmetic(self.writer, self.ranges)
-        self.values: dict[ir.Value, Lanes] = {}  # a buffer's value is its address
+        self.values = Values(function, self.writer)
         self.failures: list[ir.Failure] = []  # a failed check traces its position here, and halts
         self.free = layout.size  # the first word of memory that nothing has taken
         for param in function.params:
-            self.parameter(param)
+            self.parameter(param, layout.addresses[param.name])
         self.region(function.body)
 
-    def parameter(self, param: ir.Value) -> None:
-        address = (self.layout.addresses[param.name],)
-        self.values[param] = address
-        if not isinstance(param, ir.Buffer):
-            self.values[param] = word = variable(1)
-            self.writer.emit("load", "load", word, address)
-
-    def get(self, value: ir.Value) -> Lanes:
-        if isinstance(value, ir.Const):
-            return tuple(int(lane) & WORD_MASK for lane in np.atleast_1d(value.data).tolist())
-        return self.values[value]
-
-    def flatten(self, values: Sequence[ir.Value]) -> Lanes:
-        return tuple(lane for value in values for lane in self.get(value))
+    def parameter(self, param: ir.Value, address: int) -> None:
+        if isinstance(param, ir.Buffer):
+            self.values[param] = (address,)
+            return
+        lanes, width = param.type.lanes, words_in(param.type)
+        for position, word in enumerate(self.values.declare([param])):
+            half, lane = divmod(position, lanes)
+            self.writer.emit("load", "load", (word,), (address + lane * width + half,))
 
     def region(self, region: ir.Region) -> Lanes:
         for node in region.nodes:
@@ -70,27 +50,26 @@ class Selector:
                 if node.origin.line and not node.regions:
                     raise UnsupportedError(f"{node.origin.line}: {error}") from None
                 raise
-        return self.flatten(region.yields)
+        return self.values.flatten(region.yields)
 
     def node(self, node: ir.Node) -> None:
+        values = self.values
         match node:
-            case ir.Compute(op=Op.SELECT):
-                self.values[node.result] = self.select(*node.operands)
             case ir.Compute():
-                args = [self.get(value) for value in node.operands]
-                self.values[node.result] = self.arithmetic.compute(node, args)
+                values[node.result] = values.compute(node)
             case ir.Shuffle():
-                both = self.flatten(node.operands)
-                self.values[node.result] = tuple(both[lane] for lane in node.lanes)
-            case ir.Load() | ir.Store():
-                self.access(node)
+                values[node.result] = values.shuffle(node)
+            case ir.Load():
+                self.load(node)
+            case ir.Store():
+                self.access(node, values.flatten([node.value]))
             case ir.View(operands=(parent, offset)):
                 if node.result.type.size != parent.type.size:
                     raise lacks(f"view of {parent.type} memory as {node.result.type}")
-                self.values[node.result] = self.apply("+", self.get(parent), self.get(offset))
-            case ir.Alloc():
-                self.values[node.result] = (self.free,)
-                self.free = self.layout.extend(self.free, self.ranges[node.operands[0]][1])
+                values[node.result] = self.address(parent, offset)
+            case ir.Alloc(operands=(extent,)):
+                values[node.result] = (self.free,)
+                self.free = reserve(self.free, values.words.ranges[extent][1], node.result.type)
             case ir.For():
                 self.counted_loop(node)
             case ir.While():
@@ -100,67 +79,61 @@ class Selector:
             case ir.Check():
                 self.check(node)
             case ir.Assume():
-                self.values[node.result] = self.get(node.operands[0])
+                values[node.result] = values.pair(node.operands[0])
             case ir.Barrier():
                 self.writer.emit("flow", "pause", ())
             case _:
                 raise lacks("access to the caller's memory by address")
 
-    def made_by(self, value: ir.Value) -> tuple[Op | None, tuple[ir.Value, ...]]:
-        node = self.aliases.definitions.get(value)
-        return (node.op, node.operands) if type(node) is ir.Compute else (None, ())
-
-    def select(self, test: ir.Value, a: ir.Value, b: ir.Value) -> Lanes:
-        """The machine tests any word against zero, so such a comparison need not be made."""
-        op, compared = self.made_by(test)
-        if op in (Op.EQ, Op.NE) and integer(compared[1]) == 0:
-            test, a, b = (compared[0], a, b) if op is Op.NE else (compared[0], b, a)
-        tests = self.get(test) * (a.type.lanes // test.type.lanes)
-        return self.apply("select", tests, self.get(a), self.get(b))
-
     # Memory
 
-    def address(self, node: ir.Load | ir.Store) -> Lanes:
+    def address(self, buffer: ir.Value, index: ir.Value) -> Lanes:
         """A literal part of the index goes to the base, where all lanes and accesses share it."""
-        index = node.index
-        base, (op, parts) = self.get(node.buffer) * index.type.lanes, self.made_by(index)
+        apply, values = self.apply, self.values
+        base, (op, parts) = values[buffer] * index.type.lanes, values.made_by(index)
+        if is_wide(buffer.type):
+            return apply("+", base, apply("<<", values[index], 1))
         if index.type.bits >= WORD_BITS:
             if op is Op.ADD and isinstance(parts[1], ir.Const):
-                return self.apply(
-                    "+", self.apply("+", base, self.get(parts[1])), self.get(parts[0])
-                )
+                return apply("+", apply("+", base, values[parts[1]]), values[parts[0]])
             if op is Op.SUB and isinstance(parts[0], ir.Const):
-                return self.apply(
-                    "-", self.apply("+", base, self.get(parts[0])), self.get(parts[1])
-                )
-        return self.apply("+", base, self.get(index))
+                return apply("-", apply("+", base, values[parts[0]]), values[parts[1]])
+        return apply("+", base, values[index])
 
-    def access(self, node: ir.Load | ir.Store) -> None:
-        value, loads = moved(node), isinstance(node, ir.Load)
-        type, count = value.type, value.type.lanes
+    def load(self, node: ir.Load) -> None:
+        type, words = node.result.type, self.values.declare([node.result])
+        if node.mask is not None:
+            self.writer.move(words, (0,) * len(words))
+        self.access(node, words)
+        # Narrow memory may have been written as another type of the same size.
+        if type.is_bool:
+            self.values[node.result] = self.apply("<", 0, words)
+        elif type.bits < WORD_BITS:
+            self.values[node.result] = self.values.words.wrap(words, type)
+
+    def access(self, node: ir.Load | ir.Store, data: Lanes) -> None:
+        """Whole vectors move at once where they can, and otherwise one word at a time."""
+        type, width = moved(node).type, words_in(node.buffer.type)
         if type.size != node.buffer.type.size:
             raise lacks(f"access to {node.buffer.type} memory as {type}")
-        if not loads and type.bits > WORD_BITS and not within(self.ranges[value], whole(I32)):
-            raise lacks(f"64-bit integers, and what is stored in {node.buffer} may not fit in 32")
-        addresses, touch = self.address(node), next(self.aliases.touches(node), None)
-        target = variable(count) if loads else ()
-        if loads and node.mask is not None:
-            self.writer.move(target, (0,) * count)
-        is_plain = len(addresses) == 1 and node.mask is None
-        for part in chunks(count) if is_plain else (slice(k, k + 1) for k in range(count)):
-            at = addresses[part] if len(addresses) > 1 else self.apply("+", addresses, part.start)
-            name = ("v" if part.stop - part.start > 1 else "") + ("load" if loads else "store")
-            reach = touch and _part_of(touch, part, type.size)
-            with self.only_if(self.get(node.mask)[part] if node.mask else (1,)) as runs:
-                if runs and loads:
-                    self.writer.emit("load", name, target[part], at, touch=reach)
-                elif runs:
-                    self.writer.emit("store", name, (), at, self.get(value)[part], touch=reach)
-        if loads:
-            # Narrow memory may have been written as a type of the other sign.
-            plain = type.is_bool and node.buffer.type.is_bool
-            lanes = self.apply("<", 0, self.apply("&", target, 0xFF)) if type.is_bool else target
-            self.values[value] = target if plain else self.arithmetic.wrap(lanes, type)
+        addresses = self.address(node.buffer, node.index)
+        touch = next(self.aliases.touches(node), None)
+        mask = _ALWAYS * type.lanes if node.mask is None else self.values[node.mask]
+        is_plain = len(addresses) == width == 1 and node.mask is None
+        for part in chunks(type.lanes) if is_plain else map(_one, range(type.lanes)):
+            at, skip = (addresses[part], 0) if len(addresses) > 1 else (addresses, part.start)
+            with self.only_if(mask[part][:1]) as runs:
+                for half in range(width if runs else 0):
+                    words = data[half * type.lanes :][part]
+                    pointer = self.apply("+", at, skip * width + half)
+                    self.transfer(node, pointer, words, touch and _part_of(touch, part, type))
+
+    def transfer(self, node: ir.Access, pointer: Lanes, data: Lanes, touch: Touch | None) -> None:
+        prefix = "v" if len(data) > 1 else ""
+        if isinstance(node, ir.Load):
+            self.writer.emit("load", prefix + "load", self.writer.place(data), pointer, touch=touch)
+        else:
+            self.writer.emit("store", prefix + "store", (), pointer, data, touch=touch)
 
     # Control flow
 
@@ -175,43 +148,46 @@ class Selector:
         yield True
         self.writer.begin(after)
 
-    def declare(self, *groups: Sequence[ir.Value]) -> Words:
-        """Registers that the first values of all groups share, and so on."""
-        words: Words = ()
-        for values in zip(*groups, strict=True):
-            own = variable(values[0].type.lanes)
-            self.values.update(dict.fromkeys(values, own))
-            words += own
-        return words
-
     def counted_loop(self, loop: ir.For) -> None:
+        values, bounds = self.values, loop.operands[:3]
+        words, pairs = values.words, values.pairs
         counter, *carried = loop.body.params
-        start, stop, step = map(self.get, loop.operands[:3])
-        signed = self.arithmetic.is_signed(*loop.operands[:3])
-        state = self.declare([counter]) + self.declare(carried, loop.results)
-        self.writer.move(state, start + self.flatten(loop.inits))
-        runs = (1,) if trip_count(loop) else self.arithmetic.less(signed, start, stop)
-        with self.only_if(runs) as ever:
-            if ever:
-                self.writer.begin(top := Block())
-                # What is left, unlike the next count, cannot overflow.
-                again = self.apply("<", step, self.apply("-", stop, state[:1]))
-                following = self.apply("+", state[:1], step) + self.region(loop.body)
-                self.writer.assign(state, following)
-                self.writer.leave("cond_jump", top, again)
+        start, stop, step = map(values.pair, bounds)
+        is_narrow = words.fit(*bounds)
+        count: Words = variable(1 if is_narrow else 2)
+        values[counter] = now = Pair(count[:1], count[1:])
+        state = count + values.declare(carried, loop.results)
+        self.writer.move(state, (start.low + start.high)[: len(count)] + values.flatten(loop.inits))
+        if is_narrow:
+            runs = words.less(words.is_signed(*bounds), start.low, stop.low)
+        else:
+            runs = pairs.less(counter.type.is_signed, start, stop)
+        with self.only_if(_ALWAYS if trip_count(loop) else runs) as ever:
+            if not ever:
+                return
+            self.writer.begin(top := Block())
+            # What is left, unlike the next count, cannot overflow.
+            if is_narrow:
+                again = words.less(False, step.low, self.apply("-", stop.low, now.low))
+                following = self.apply("+", now.low, step.low)
+            else:
+                again = pairs.less(False, step, pairs.subtract(stop, now))
+                following = sum(pairs.add(now, step), ())
+            self.writer.assign(state, following + self.region(loop.body))
+            self.writer.leave("cond_jump", top, again)
 
     def while_loop(self, loop: ir.While) -> None:
-        state = variable(1) + self.declare(loop.body.params, loop.results)
-        self.writer.move(state[1:], self.flatten(loop.inits))
-        with self.only_if(self.get(loop.operands[0])) as ever:
+        again, carried = variable(1), self.values.declare(loop.body.params, loop.results)
+        self.writer.move(carried, self.values.flatten(loop.inits))
+        with self.only_if(self.values[loop.operands[0]]) as ever:
             if ever:
                 self.writer.begin(top := Block())
-                self.writer.assign(state, self.region(loop.body))
-                self.writer.leave("cond_jump", top, state[:1])
+                self.writer.assign(again + carried, self.region(loop.body))
+                self.writer.leave("cond_jump", top, again)
 
     def branch(self, node: ir.If) -> None:
-        results, taken, after = self.declare(node.results), Block(), Block()
-        self.writer.leave("cond_jump", taken, self.get(node.operands[0]))
+        results, taken, after = self.values.declare(node.results), Block(), Block()
+        self.writer.leave("cond_jump", taken, self.values[node.operands[0]])
         self.writer.move(results, self.region(node.regions[1]))
         self.writer.leave("jump", after)
         self.writer.begin(taken)
@@ -219,9 +195,7 @@ class Selector:
         self.writer.begin(after)
 
     def check(self, node: ir.Check) -> None:
-        holds: Lanes = (1,)
-        for lane in self.get(node.operands[0]):
-            holds = self.apply("&", holds, (lane,))
+        holds = self.values.words.reduce("&", self.values[node.operands[0]])
         self.writer.leave("cond_jump", passed := Block(), holds)
         self.writer.emit("flow", "trace_write", (), (len(self.failures),))
         self.writer.leave("halt")
@@ -229,9 +203,13 @@ class Selector:
         self.failures.append(node.failure)
 
 
-def _part_of(touch: Touch, lanes: slice, size: int) -> Touch:
+def _one(lane: int) -> slice:
+    return slice(lane, lane + 1)
+
+
+def _part_of(touch: Touch, lanes: slice, type: Type) -> Touch:
     area, start, _ = touch.place
     if start is None:
         return touch
-    start = start._replace(constant=start.constant + lanes.start * size)
-    return Touch(Place(area, start, (lanes.stop - lanes.start) * size), touch.writes)
+    start = start._replace(constant=start.constant + lanes.start * type.size)
+    return Touch(Place(area, start, (lanes.stop - lanes.start) * type.size), touch.writes)
