@@ -3,6 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bitgrove.dataflow.graph import Graph
+from bitgrove.dataflow.passes.broadcasts import simplify_broadcasts
+from bitgrove.dataflow.passes.constants import fold_constants
+from bitgrove.dataflow.passes.imports import INLINE_LIMIT, inline_imports
+from bitgrove.dataflow.passes.maps import fuse_maps
+from bitgrove.dataflow.passes.planning import plan_axes
+from bitgrove.dataflow.passes.stencils import share_stencils
+from bitgrove.dataflow.passes.tuples import canonicalise_tuples
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Pass, Setting, check_settings
 from bitgrove.loops.passes.assumptions import trust_assumptions
@@ -25,7 +33,26 @@ from bitgrove.loops.passes.vectorise import vectorise, verify_vectors
 
 LoopPass = Pass[ir.Function]
 
-DATAFLOW_PASSES: tuple[Pass[Any], ...] = ()
+_CONSTANTS = Pass("constants", fold_constants)
+_BROADCASTS = Pass("broadcasts", simplify_broadcasts)
+
+DATAFLOW_PASSES: tuple[Pass[Graph], ...] = (
+    # First, so that the others see across imports. `limit` is the most steps that are inlined.
+    Pass("inline", inline_imports, {"limit": INLINE_LIMIT}, required=True),
+    _CONSTANTS,
+    # A subscript may be constant only once it is folded.
+    Pass("tuples", canonicalise_tuples),
+    _BROADCASTS,
+    # An inlined fragment does all its work at the depth of its deepest argument, until this.
+    Pass("axis-planning", plan_axes),
+    # Items taken from tuples fold further, and work that has moved outward leaves new chains.
+    _CONSTANTS,
+    _BROADCASTS,
+    # Values that are equal look equal only when their broadcasts are in one form.
+    Pass("stencil-cse", share_stencils),
+    # Last, since the others cannot see inside a composite map.
+    Pass("map-fusion", fuse_maps),
+)
 
 # `budget` is a number of nodes within which every counted loop is unrolled, hint or no hint.
 _UNROLL = Pass("unroll", unroll_loops, {"budget": 0})

@@ -1,13 +1,22 @@
-"""The kernel behind a model's methods: read the columns, call the forest, apply the link."""
+"""The program behind a model's methods: read a table, call the forest, apply the link."""
 
 from bitgrove.compiler import Compiler
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.axes import Axis, slots
+from bitgrove.dataflow.lowering.phases import lower_phase
+from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.forest.link import Link
 from bitgrove.loops import ir
-from bitgrove.loops.builder import Builder
-from bitgrove.loops.types import BOOL, Type
-from bitgrove.traversal.links import emit_link
+from bitgrove.pipeline import DATAFLOW_PASSES
 from bitgrove.traversal.sources import Source
-from bitgrove.traversal.traversal import Block, Traversal
+from bitgrove.traversal.traversal import Traversal
+
+
+def scoring_graph(source: Source, link: Link) -> g.Graph:
+    rows = (Axis("rows"),)
+    axes = (*rows, slots(link.width)) if link.width > 1 else rows
+    answers = g.Predict(link.dtype, axes, forest=None, link=link, rows=rows, source=source)
+    return g.Graph("score", (answers,))
 
 
 def scoring_function(
@@ -18,19 +27,7 @@ def scoring_function(
     With `has_margins`, sums start from `margins`, which has a row for each of the source's.
     The other parameters are the tables of the traversal and of the source.
     """
-    b = Builder("score")
-    block, layout = Block(b, traversal), traversal.layout
-    start, stop = b.scalar("start"), b.scalar("stop")
-    rounds = b.scalar("first_round"), b.scalar("stop_round")
-    has_margins, margins = b.scalar("has_margins", BOOL), b.array("margins", layout.score_type)
-    out = b.array("out", Type.of(link.dtype), writable=True)
-    with b.loop(start, stop, layout.block_rows, name="first") as first:
-        rows = (stop - first).min(layout.block_rows)
-        source.emit(b, block, first, rows)
-        with b.when(has_margins), b.loop(0, link.n_groups) as group, b.loop(0, rows) as row:
-            block.scores[group * layout.stride + row] = margins[
-                (first + row) * link.n_groups + group
-            ]
-        block.score(rows, rounds, has_margins)
-        emit_link(b, link, link.n_groups, block.scores, layout.stride, rows, out, first)
-    return b.finish()
+    graph = compiler.driver().run(DATAFLOW_PASSES, scoring_graph(source, link))
+    schedule = Schedule(graph)
+    (phase,) = schedule.phases
+    return lower_phase(schedule, phase, {graph.outputs[0]: traversal}).function

@@ -1,0 +1,261 @@
+"""Decides which values are stored, and in what order.
+
+Most values are *streamed*: computed in the loop that uses them. The others are *stored*, each by a
+stage. A phase runs its stages over one top-level axis, a tile of rows at a time, so a stored value
+needs memory for one tile only. It is kept *whole* if it is an output, or is read from other rows.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.axes import Axes, Axis, show
+from bitgrove.dataflow.printer import number
+
+# A stencil's source is stored if it is itself a stencil with more neighbours than this.
+_NEIGHBOURS_RECOMPUTED = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Partials(g.Node):
+    """A whole-array reduction's totals for each block of rows, which a later phase combines."""
+
+    total: g.Reduce
+
+
+class Kind(StrEnum):
+    STORE = auto()  # values on the same axes, in one loop nest
+    SWEEP = auto()  # reductions of an outer axis, which accumulate in memory
+    PARTIALS = auto()
+    TOTAL = auto()
+    FOREST = auto()
+    CALL = auto()
+
+
+@dataclass(frozen=True)
+class Stage:
+    kind: Kind
+    nodes: tuple[g.Node, ...]
+
+
+@dataclass(frozen=True)
+class Phase:
+    root: Axis | None  # None for a phase of scalars
+    stages: tuple[Stage, ...]
+
+    @property
+    def nodes(self) -> list[g.Node]:
+        return [node for stage in self.stages for node in stage.nodes]
+
+
+class Schedule:
+    def __init__(self, graph: g.Graph) -> None:
+        self.graph = graph
+        self.stored = _must_store(graph)
+        self.stored |= _shared(graph, self.stored)
+        self.partials: dict[g.Node, Partials] = {
+            node: Partials(node.dtype, node.over[:1], node.operands, total=node)
+            for node in graph.nodes
+            if isinstance(node, g.Reduce) and not node.axes
+        }
+        self._needs: dict[g.Node, dict[g.Node, bool]] = {}
+        self._order = g.walk(graph.outputs, lambda node: list(self._needs_of(node)))
+        afar = (
+            need for node in self._order for need, near in self._needs[node].items() if not near
+        )
+        self.whole = dict.fromkeys([*graph.outputs, *afar])
+        self.phases = self._phases()
+
+    def streamed(self, roots: Iterable[g.Node]) -> list[g.Node]:
+        """What a loop evaluates for the roots. A stored value is loaded, which ends the search."""
+        return g.walk(roots, lambda node: () if node in self.stored else node.operands)
+
+    def touched(self, phase: Phase) -> list[g.Node]:
+        """The values that a phase stores, and then the others that it loads."""
+        loaded = (need for node in phase.nodes for need in self._needs[node])
+        return list(dict.fromkeys([*phase.nodes, *loaded]))
+
+    @property
+    def separable(self) -> set[Axis]:
+        """The top-level axes whose rows never look at one another."""
+        roots = {phase.root for phase in self.phases if phase.root}
+        for node in self.graph.nodes:
+            roots -= {*node.axes[1:], *_moved_along(node)}
+            if isinstance(node, g.Table):
+                roots -= set(node.axes)
+            elif isinstance(node, g.Reduce):
+                roots -= set(node.over if node.axes else node.over[1:])
+        return roots
+
+    def _needs_of(self, node: g.Node) -> dict[g.Node, bool]:
+        """The stored values that a stage reads, each with whether only from the same rows."""
+        if node in self.partials:
+            needs = {self.partials[node]: False}
+        else:
+            root, reached = root_of(node), self.streamed(sources(node))
+            movers = [x for x in reached if x not in self.stored and root in _moved_along(x)]
+            if root in _moved_along(node):
+                movers.append(node)
+            afar = set(self.streamed(mover.operand for mover in movers))
+            needs = {
+                x: root_of(x) is root and x not in afar and (root is not None or not x.axes)
+                for x in reached
+                if x in self.stored
+            }
+        self._needs[node] = needs
+        return needs
+
+    def _phases(self) -> list[Phase]:
+        level: dict[g.Node, int] = {}
+        for node in self._order:
+            level[node] = max(
+                (
+                    # Within a level, the phase of scalars comes first.
+                    level[need] + (not near and (root_of(need) is not None or not root_of(node)))
+                    for need, near in self._needs[node].items()
+                ),
+                default=0,
+            )
+        targets: dict[tuple[int, Axis | None], list[g.Node]] = defaultdict(list)
+        for node in self.whole:
+            targets[level[node], root_of(node)].append(node)
+        order = sorted(targets, key=lambda key: (key[0], key[1] is not None))
+        return [Phase(key[1], self._stages(targets[key])) for key in order]
+
+    def _stages(self, targets: Sequence[g.Node]) -> tuple[Stage, ...]:
+        def in_phase(node: g.Node) -> list[g.Node]:
+            return [x for x in self._needs[node] if x in targets or x not in self.whole]
+
+        depth: dict[g.Node, int] = {}
+        groups: dict[Hashable, list[g.Node]] = defaultdict(list)
+        for node in g.walk(targets, in_phase):
+            depth[node] = max((depth[need] + 1 for need in in_phase(node)), default=0)
+            groups[depth[node], _loops_of(node)].append(node)
+        ordered = sorted(groups.values(), key=lambda nodes: depth[nodes[0]])
+        return tuple(Stage(kind_of(nodes[0]), tuple(nodes)) for nodes in ordered)
+
+    def __str__(self) -> str:
+        names = number(self.graph.nodes)
+        names |= {partials: f"{names[total]}.blocks" for total, partials in self.partials.items()}
+        lines = []
+        for k, phase in enumerate(self.phases):
+            lines.append(f"phase {k}" + (f" over {phase.root}:" if phase.root else ":"))
+            for stage in phase.stages:
+                homes = (
+                    f"{names[x]}{show(x.axes)} ({'whole' if x in self.whole else 'tile'})"
+                    for x in stage.nodes
+                )
+                lines.append(f"  {stage.kind} {', '.join(homes)}")
+        return "\n".join([*lines, "every other value is streamed"])
+
+
+def kind_of(node: g.Node) -> Kind:
+    match node:
+        case Partials():
+            return Kind.PARTIALS
+        case g.Predict():
+            return Kind.FOREST
+        case g.Result():
+            return Kind.CALL
+        case g.Reduce(axes=()):
+            return Kind.TOTAL
+        case g.Reduce() if node.operand.axes[: len(node.axes)] != node.axes:
+            return Kind.SWEEP
+    return Kind.STORE
+
+
+def root_of(node: g.Node) -> Axis | None:
+    axes = node.rows if isinstance(node, g.Predict) else node.axes
+    return axes[0] if axes else None
+
+
+def sources(node: g.Node) -> tuple[g.Node, ...]:
+    """What the stage that stores a node evaluates."""
+    return node.operand.operands if isinstance(node, g.Result) else node.operands
+
+
+def _loops_of(node: g.Node) -> Hashable:
+    """Nodes for which this is equal share a stage."""
+    match node:
+        case Partials(total=total):
+            return Kind.PARTIALS, total.over
+        case g.Result():
+            return node.operand
+    kind = kind_of(node)
+    return (kind, node.axes) if kind in (Kind.STORE, Kind.TOTAL) else node
+
+
+def _moved_along(node: g.Node) -> Axes:
+    """The axes on which a node reads its first operand at other positions than its own."""
+    match node:
+        case g.Shift():
+            return (node.axis,)
+        case g.Gather():
+            return node.along
+    return ()
+
+
+def _is_costly(node: g.Node) -> bool:
+    if isinstance(node, g.Map):
+        return any(step.function.costly for step in node.steps)
+    return isinstance(node, g.Reduce)
+
+
+def _must_store(graph: g.Graph) -> set[g.Node]:
+    """Values that take loops of their own, or that streaming would compute many times over."""
+    stored = {node for node in graph.nodes if kind_of(node) is not Kind.STORE}
+    costly: set[g.Node] = set()
+    neighbours: dict[g.Node, set[tuple[Hashable, ...]]] = {}
+    for node in graph.nodes:
+        if isinstance(node, g.Shift):
+            if len(neighbours[node.operand]) > _NEIGHBOURS_RECOMPUTED:
+                stored.add(node.operand)
+        elif _repeats_its_operand(node) and node.operand in costly:
+            stored.add(node.operand)
+        streamed = [x for x in node.operands if x not in stored]
+        if node.axes and node not in stored and (_is_costly(node) or costly.intersection(streamed)):
+            costly.add(node)
+        paths = {path for x in streamed for path in neighbours[x]} or {()}
+        if isinstance(node, g.Shift):
+            paths = {(*path, (node.axis, node.offset)) for path in paths}
+        neighbours[node] = paths
+    return stored
+
+
+def _repeats_its_operand(node: g.Node) -> bool:
+    """Whether no place in the node's loops evaluates its operand just once."""
+    if isinstance(node, g.Broadcast):
+        return node.axes[: len(node.operand.axes)] != node.operand.axes
+    return isinstance(node, g.Gather) and len(node.axes) >= len(node.operand.axes)
+
+
+def _shared(graph: g.Graph, stored: Collection[g.Node]) -> set[g.Node]:
+    """Costly values that several loops need from the same rows."""
+    loops: dict[g.Node, set[Hashable]] = defaultdict(set)
+    afar: set[g.Node] = set()
+    for output in graph.outputs:
+        loops[output].add(output.axes)
+    shared = set()
+    for node in reversed(graph.nodes):
+        in_pairs = any(axis.source is not axis for axis in node.axes)
+        if len(loops[node]) > 1 and _is_costly(node) and node.axes and not in_pairs:
+            if node not in afar:
+                shared.add(node)
+        own_stage = node in stored or node in shared
+        for operand in node.operands:
+            if isinstance(node, g.Reduce):
+                loops[operand].add((node.axes, node.over, _reductions_below(node)))
+            else:
+                loops[operand] |= {node} if own_stage else loops[node]
+            root, inherits = root_of(operand), node in afar and not own_stage
+            leaves_rows = root in _moved_along(node) or (node.axes and root is not root_of(node))
+            if inherits or leaves_rows:
+                afar.add(operand)
+    return shared
+
+
+def _reductions_below(node: g.Reduce) -> int:
+    """Reductions of one axis share a loop unless one needs another."""
+    return sum(isinstance(x, g.Reduce) and x.over == node.over for x in g.walk(node.operands))

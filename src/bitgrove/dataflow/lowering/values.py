@@ -1,0 +1,203 @@
+"""Writes the code for a streamed value at a point, each value once in each scope."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.lowering.memory import Cursor, Memory, Point, place
+from bitgrove.dataflow.lowering.nests import Nests
+from bitgrove.dataflow.lowering.schedule import Schedule
+from bitgrove.dataflow.lowering.stencils import shifted
+from bitgrove.dataflow.registry import FUNCTIONS, Site, machine_type, out_of_range
+from bitgrove.errors import OutOfRangeError
+from bitgrove.loops import ir
+from bitgrove.loops.handles import Expr, Variable
+from bitgrove.runtime.nested.schema import LABEL
+
+
+class Values:
+    def __init__(self, memory: Memory, schedule: Schedule, codes: Mapping[str, int]) -> None:
+        self.b, self.memory, self.stored, self.codes = memory.b, memory, schedule.stored, codes
+        self.nests = Nests(memory, schedule, self.hoist)
+
+    def __call__(self, node: g.Node, point: Point) -> Expr:
+        return self.many([node], point)[0]
+
+    def many(self, nodes: Sequence[g.Node], point: Point) -> list[Expr]:
+        def needed_here(node: g.Node) -> Sequence[g.Node]:
+            if node in self.stored or self._key(node, point) in self.memory.known:
+                return ()
+            return _operands_at_the_same_point(node, point)
+
+        order = g.walk(nodes, needed_here)
+        for k, node in enumerate(order):
+            if self._key(node, point) in self.memory.known:
+                continue
+            with self.b.at(line=node.line):
+                if node in self.stored:
+                    self.define(node, point, self.memory.load(node, point))
+                elif isinstance(node, g.Reduce):
+                    later = [
+                        x for x in order[k:] if isinstance(x, g.Reduce) and x not in self.stored
+                    ]
+                    self._reduce(self._siblings(later, point), point)
+                else:
+                    self.define(node, point, self._compute(node, point))
+        return [self._known(node, point) for node in nodes]
+
+    def define(self, node: g.Node, point: Point, value: Expr) -> None:
+        self.memory.known[self._key(node, point)] = value
+
+    def hoist(self, nodes: Sequence[g.Node], point: Point) -> None:
+        """Computes, before a loop opens, every part of the nodes that does not vary in it."""
+        ready: list[g.Node] = []
+        elsewhere: list[tuple[g.Node, Point]] = []
+
+        def search(node: g.Node) -> Sequence[g.Node]:
+            if all(axis in point for axis in node.axes):
+                ready.append(node)
+            elif node in self.stored:
+                pass
+            elif isinstance(node, g.Shift) and node.axis in point:
+                elsewhere.append((node.operand, shifted(self.memory, node, point)[0]))
+                return node.operands[1:]
+            elif rebound := {*getattr(node, "over", ()), *getattr(node, "along", ())} & {*point}:
+                rest = {axis: cursor for axis, cursor in point.items() if axis not in rebound}
+                elsewhere.extend((operand, rest) for operand in node.operands[:1])
+                return node.operands[1:]
+            else:
+                return node.operands
+            return ()
+
+        g.walk(nodes, search)
+        self.many(ready, point)
+        for node, moved in elsewhere:
+            self.hoist([node], moved)
+
+    def identity(self, node: g.Reduce) -> Expr:
+        return self.b.const(node.reducer.identity(node.dtype), machine_type(node.dtype))
+
+    def combine(self, node: g.Reduce, so_far: Expr, value: Expr) -> Expr:
+        return FUNCTIONS[node.reducer.step].emit(Site(node.dtype, node.line), so_far, value)
+
+    def accumulate(
+        self,
+        nodes: Sequence[g.Reduce],
+        totals: Sequence[Variable],
+        point: Point,
+        rows: tuple[Expr, Expr] | None = None,
+    ) -> None:
+        """Adds to each total in one loop nest. `rows` is the run to take of its first axis."""
+        operands = [node.operand for node in nodes]
+
+        def step(inner: Point) -> None:
+            for node, total, value in zip(nodes, totals, self.many(operands, inner), strict=True):
+                total.value = self.combine(node, total.value, value)
+
+        self.nests.run(nodes[0].axes + nodes[0].over, point, operands, step, rows)
+
+    def _key(self, node: g.Node, point: Point) -> object:
+        return node, place(node.axes, point)
+
+    def _known(self, node: g.Node, point: Point) -> Expr:
+        return self.memory.known[self._key(node, point)]  # type: ignore[no-any-return]
+
+    def _siblings(self, pending: Sequence[g.Reduce], point: Point) -> list[g.Reduce]:
+        """The first reduction, and those others that can share its loop."""
+        first = pending[0]
+        waiting = {x for x in pending if self._key(x, point) not in self.memory.known}
+        return [
+            x
+            for x in pending
+            if x in waiting
+            and (x.axes, x.over) == (first.axes, first.over)
+            and (x is first or not any(y in waiting and y.over == x.over for y in _below(x)))
+        ]
+
+    def _reduce(self, nodes: Sequence[g.Reduce], point: Point) -> None:
+        totals = [self.b.variable(self.identity(node), node.reducer.name) for node in nodes]
+        self.accumulate(nodes, totals, _only(nodes[0].axes, point))
+        for node, total in zip(nodes, totals, strict=True):
+            self.define(node, point, total.value)
+
+    def _compute(self, node: g.Node, point: Point) -> Expr:
+        b, memory = self.b, self.memory
+        operands = [self._known(x, point) for x in _operands_at_the_same_point(node, point)]
+        match node:
+            case g.Constant(value=value):
+                number = self.codes[value] if node.dtype == LABEL else value
+                return b.const(number, machine_type(node.dtype))
+            case g.Table():
+                return memory.table(node, point)
+            case g.Input():
+                return memory.input(node, point)
+            case g.Index(axis=axis):
+                index = point[axis].at - point[axis].first
+                return index + memory.first_row() if axis is memory.root else index
+            case g.Size():
+                first, stop = memory.bounds(node.axis, point)
+                return stop - first
+            case g.Map():
+                for function, dtype, positions, line in node.steps:
+                    with b.at(line=line):
+                        arguments = (operands[k] for k in positions)
+                        operands.append(function.emit(Site(dtype, line), *arguments))
+                return operands[-1]
+            case g.Recode():
+                return memory.recoded(node, operands[0])
+            case g.Shift():
+                moved, inside = shifted(memory, node, point)
+                value = self(node.operand, moved)
+                return value if inside is None else b.select(inside, value, operands[0])
+            case g.Gather():
+                return self._gather(node, operands, _only(node.axes, point))
+            case g.Stack():
+                for slot, item in enumerate(operands[1:], 1):
+                    operands[0] = b.select(point[node.axis].at == slot, item, operands[0])
+        return operands[0]
+
+    def _gather(self, node: g.Gather, indices: Sequence[Expr], point: Point) -> Expr:
+        if not indices:
+            return self(node.operand, point)
+        b, axis = self.b, node.along[-len(indices)]
+        first, stop = self.memory.bounds(axis, point)
+        index = indices[0]
+        if node.bounds != "trust":
+            index = b.select(index < 0, index + (stop - first), index)
+
+        def found() -> Expr:
+            moved = {**point, axis: Cursor(first + index, first, stop)}
+            return self._gather(node, indices[1:], moved)
+
+        if node.bounds == "trust":
+            return found()
+        inside = (index >= 0) & (index < stop - first)
+        if node.bounds == "zero":
+            return self._or_zero(inside, found, node)
+        b.check(inside, out_of_range(node.line, axis.name), OutOfRangeError)
+        return found()
+
+    def _or_zero(self, condition: Expr, value: Callable[[], Expr], node: g.Node) -> Expr:
+        result = self.b.variable(self.b.const(0, machine_type(node.dtype)))
+        with self.b.when(condition), self.memory.scope():
+            result.value = value()
+        return result.value
+
+
+def _operands_at_the_same_point(node: g.Node, point: Point) -> Sequence[g.Node]:
+    match node:
+        case g.Reduce():
+            return ()
+        case g.Shift() | g.Gather():
+            return node.operands[1:]
+        case g.Stack() if isinstance(slot := point[node.axis].at.value, ir.Const):
+            return [node.operands[slot.data]]
+    return node.operands
+
+
+def _below(node: g.Node) -> list[g.Reduce]:
+    return [x for x in g.walk(node.operands) if isinstance(x, g.Reduce)]
+
+
+def _only(axes: Axes, point: Point) -> dict[Axis, Cursor]:
+    return {axis: point[axis] for axis in axes}

@@ -1,0 +1,135 @@
+"""Runs an optimised graph: allocates its results, and calls each phase on threads."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.axes import Axes
+from bitgrove.dataflow.call import Call, Piece
+from bitgrove.dataflow.lowering.phases import Lowered, lower_phase
+from bitgrove.dataflow.lowering.schedule import Kind, Partials, Phase, Schedule, sources
+from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
+from bitgrove.loops import ir
+from bitgrove.runtime.nested.arguments import Arguments
+from bitgrove.runtime.nested.schema import LABEL
+from bitgrove.runtime.threads import run_in_chunks
+from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.traversal.traversal import Traversal
+
+# Prepares a function with the arguments that never change. The result is used like a `Frame`.
+Load = Callable[[ir.Function, Mapping[str, Any]], Any]
+Choose = Callable[[g.Predict, int], Traversal]  # for a number of rows
+
+_TILE = 4096  # positions of the largest value stored, so that a tile stays in the cache
+_GRAIN = 1 << 16  # positions that are worth a call of their own
+
+
+class Program:
+    def __init__(self, graph: g.Graph, load: Load, choose: Choose) -> None:
+        self.graph, self.schedule = graph, Schedule(graph)
+        self.phases = [_Runner(self.schedule, each, load, choose) for each in self.schedule.phases]
+        self._labels, self._separable = graph.labels, self.schedule.separable
+        self._text = [n for n in graph.nodes if isinstance(n, g.Input) and n.dtype == LABEL]
+
+    def open(self, arguments: Arguments) -> Call:
+        """Checks the lengths, and numbers the strings."""
+        call = Call(arguments, self.graph.merged, self._labels, self._separable)
+        for node in self._text:
+            for piece in call.pieces(node.along[0] if node.along else None):
+                piece.column(node)
+        return call
+
+    def run(self, call: Call, threads: int) -> list[NDArray[Any]]:
+        """An array for each output, as `Call.allocate` lays it out."""
+        whole = {
+            node: np.empty(-(-call.extent(node.axes[0]) // ROWS_IN_A_TOTAL), node.dtype)
+            if isinstance(node, Partials)
+            else call.allocate(node)
+            for node in self.schedule.whole
+        }
+        for phase in self.phases:
+            phase.run(call, whole, threads)
+        return [whole[node] for node in self.graph.outputs]
+
+
+class _Runner:
+    """One phase, with a kernel for each choice of traversals that it has met."""
+
+    def __init__(self, schedule: Schedule, phase: Phase, load: Load, choose: Choose) -> None:
+        self.schedule, self.phase, self.load, self.choose = schedule, phase, load, choose
+        self.forests = [node for node in phase.nodes if isinstance(node, g.Predict)]
+        self.sweeps = any(stage.kind is Kind.SWEEP for stage in phase.stages)
+        self.stored = {
+            node.rows if isinstance(node, g.Predict) else node.axes for node in phase.nodes
+        }
+        streamed = schedule.streamed(x for node in phase.nodes for x in sources(node))
+        self.looped = self.stored | {node.axes for node in streamed if phase.root in node.axes}
+        self._kernels: dict[tuple[Traversal, ...], tuple[Lowered, Any]] = {}
+
+    def traversals(self, call: Call | None) -> dict[g.Node, Traversal]:
+        """Without data, those for a large batch."""
+        return {
+            node: self.choose(node, int(np.prod(call.shape(node.rows))) if call else 1 << 20)
+            for node in self.forests
+        }
+
+    def lower(self, traversals: Mapping[g.Node, Traversal]) -> Lowered:
+        return lower_phase(self.schedule, self.phase, traversals)
+
+    def kernel(self, traversals: Mapping[g.Node, Traversal]) -> tuple[Lowered, Any]:
+        key = tuple(traversals.values())
+        if key not in self._kernels:
+            with LOCK:
+                if key not in self._kernels:
+                    lowered = self.lower(traversals)
+                    self._kernels[key] = lowered, self.load(lowered.function, lowered.tables)
+        return self._kernels[key]
+
+    def run(self, call: Call, whole: Mapping[g.Node, NDArray[Any]], threads: int) -> None:
+        traversals, root = self.traversals(call), self.phase.root
+        lowered, frame = self.kernel(traversals)
+        block_rows = max((each.layout.block_rows for each in traversals.values()), default=0)
+        rest = {name: whole[node].reshape(-1) for name, node in lowered.homes.items()}
+        for piece in call.pieces(root):
+            arguments = {name: supply(piece) for name, supply in lowered.suppliers.items()} | rest
+            if root is None:
+                frame.bind(arguments).run()
+                return
+            block, lead = divmod(piece.first_row, ROWS_IN_A_TOTAL)
+            for name, node in lowered.resumes.items():
+                arguments[name] = whole[node][block] if lead else 0
+            arguments["tile_rows"] = tile = self._rows_for(
+                piece, self.stored, max(_TILE, block_rows)
+            )
+            if lowered.resumes:
+                grain = ROWS_IN_A_TOTAL
+            else:
+                grain, lead = self._grain(piece, tile), 0
+            _spread(frame.bind(arguments), piece.extent(root), lead, grain, threads)
+            for name, node in lowered.homes.items() if piece.root else ():
+                if node.axes[:1] == (root,) and not isinstance(node, Partials):
+                    rest[name] = rest[name][piece.count(node.axes) :]
+
+    def _grain(self, piece: Piece, tile: int) -> int:
+        if self.forests or self.sweeps:
+            return tile
+        return self._rows_for(piece, self.looped, _GRAIN)
+
+    def _rows_for(self, piece: Piece, stacks: set[Axes], positions: int) -> int:
+        """About how many rows have this many positions on the largest stack of axes."""
+        assert self.phase.root is not None
+        rows = piece.extent(self.phase.root)
+        return max(1, positions * rows // max(1, rows, *map(piece.count, stacks)))
+
+
+def _spread(frame: Any, rows: int, lead: int, grain: int, threads: int) -> None:
+    """Cuts at multiples of `grain`, counted from `lead` rows before the first."""
+
+    def work(start: int, stop: int) -> None:
+        frame.bind({"start": max(start - lead, 0), "stop": stop - lead}).run()
+
+    if rows:
+        run_in_chunks(work, rows + lead, grain, threads)

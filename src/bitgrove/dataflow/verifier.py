@@ -1,0 +1,45 @@
+"""Checks that a graph is well formed: each node's axes and type agree with its operands'."""
+
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.axes import show, without
+from bitgrove.loops.verifier import MalformedError
+
+
+def verify_graph(graph: g.Graph) -> None:
+    for node in graph.nodes:
+        axes = node.axes
+        nested = all(axes[:k] == axis.outer for k, axis in enumerate(axes) if axis.ragged)
+        if not (nested and len(set(axes)) == len(axes) and _agrees(node)):
+            raise MalformedError(
+                f"in {graph.name}: ill-formed {type(node).__name__}{show(axes)} from {node.line}"
+            )
+        if isinstance(node, g.Import):
+            verify_graph(node.body)
+
+
+def _agrees(node: g.Node) -> bool:
+    axes, operands = set(node.axes), [set(operand.axes) for operand in node.operands]
+    keeps_type = bool(operands) and node.operand.dtype == node.dtype
+    match node:
+        case g.Map():
+            return all(each == axes for each in operands) and node.steps[-1].dtype == node.dtype
+        case g.Broadcast():
+            return keeps_type and operands[0] <= axes
+        case g.Reduce():
+            return (
+                keeps_type and operands[0] == axes | set(node.over) and axes.isdisjoint(node.over)
+            )
+        case g.Shift():
+            return keeps_type and operands == [axes, set()] and node.axis in axes
+        case g.Gather():
+            kept = without(node.operand.axes, node.along)
+            return keeps_type and axes.issuperset(kept) and all(x <= axes for x in operands[1:])
+        case g.Stack():
+            typed = all(operand.dtype == node.dtype for operand in node.operands)
+            fits = all(each <= axes - {node.axis} for each in operands)
+            return typed and fits and len(operands) == node.axis.size
+        case g.Predict():
+            return all(each - {node.columns} == set(node.rows) for each in operands)
+        case g.Input() | g.Table():
+            return axes == set(node.along)
+    return True

@@ -1,0 +1,119 @@
+"""Elementwise functions that are written in terms of the registry's, by their NumPy names."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.registry import FUNCTIONS, Kind
+from bitgrove.language.terms import (
+    FLOAT,
+    Term,
+    apply,
+    cast,
+    constant,
+    convert,
+    fill_null,
+    recode,
+    select,
+    types_for,
+)
+from bitgrove.runtime.nested.schema import LABEL
+
+_MULTIPLIED_OUT = 8  # the largest literal power of an integer that becomes multiplications
+
+
+def power(base: Term, exponent: Term) -> Term:
+    """With NumPy's own short cuts, which also round as it does."""
+    dtype, literal = types_for("power", [base, exponent])[-1], exponent.literal
+    x = base if base.weak and exponent.weak and base.dtype == dtype else convert(base, dtype)
+    if literal == 2 or (dtype.kind != "f" and literal in range(1, _MULTIPLIED_OUT + 1)):
+        return reduce(partial(apply, "multiply"), [x] * int(literal))
+    if dtype.kind == "f" and literal in (0.5, -1):
+        return apply("sqrt", x) if literal == 0.5 else apply("divide", constant(1), x)
+    if exponent.valid:  # what a null holds must not raise
+        exponent = replace(fill_null(exponent, constant(0)), valid=exponent.valid)
+    return apply("power", base, exponent)
+
+
+def clip(x: Term, low: Term | None, high: Term | None) -> Term:
+    x = x if low is None else apply("maximum", x, low)
+    return x if high is None else apply("minimum", x, high)
+
+
+def round_to(x: Term, decimals: int) -> Term:
+    if x.dtype.kind != "f":
+        return x if decimals >= 0 else cast(round_to(cast(x, FLOAT), decimals), x.dtype)
+    scale = constant(10.0 ** abs(decimals))
+    there, back = ("multiply", "divide") if decimals >= 0 else ("divide", "multiply")
+    return apply(back, apply("rint", apply(there, x, scale)), scale)
+
+
+def is_in(x: Term, members: Iterable[Any]) -> Term:
+    items = members.tolist() if isinstance(members, np.ndarray) else list(members)
+    if x.dtype == LABEL and all(isinstance(item, str) for item in items):
+        known = set(items)
+        return cast(recode(x, lambda labels: [label in known for label in labels]), g.BOOL)
+    tests = [apply("equal", x, constant(item)) for item in dict.fromkeys(items) if item is not None]
+    nothing = replace(constant(False).over(x.axes), valid=x.valid)
+    return reduce(partial(apply, "bitwise_or"), tests, nothing)
+
+
+def is_null(x: Term) -> Term:
+    return apply("invert", x.is_valid).over(x.axes)
+
+
+def _is_nan(x: Term) -> Term:
+    return apply("not_equal", x, x)
+
+
+def _logical(name: str) -> Callable[..., Term]:
+    return lambda *terms: apply(name, *(cast(term, g.BOOL) for term in terms))
+
+
+def _ignoring_nan(name: str) -> Callable[[Term, Term], Term]:
+    def function(x: Term, y: Term) -> Term:
+        both = apply(name, x, y)
+        chosen = select(_is_nan(x.bare), y.bare, select(_is_nan(y.bare), x.bare, both.bare))
+        return replace(chosen, valid=both.valid)
+
+    return function
+
+
+def _as_float(x: Term) -> Term:
+    return convert(x, types_for("sqrt", [x])[0])
+
+
+def _sigmoid(x: Term) -> Term:
+    one = constant(1)
+    return apply("divide", one, apply("add", one, apply("exp", apply("negative", _as_float(x)))))
+
+
+ELEMENTWISE: dict[str, Callable[..., Term]] = {
+    **{
+        name: partial(apply, name)
+        for name, function in FUNCTIONS.items()
+        if function.kind is Kind.ELEMENTWISE
+    },
+    "power": power,
+    "positive": lambda x: x,
+    "square": lambda x: power(x, constant(2)) if x.dtype != g.BOOL else cast(x, np.dtype(np.int8)),
+    "fabs": lambda x: apply("absolute", _as_float(x)),
+    "isnan": _is_nan,
+    "isinf": lambda x: apply("equal", apply("absolute", _as_float(x)), constant(math.inf)),
+    "isfinite": lambda x: apply("less", apply("absolute", _as_float(x)), constant(math.inf)),
+    "logical_and": _logical("bitwise_and"),
+    "logical_or": _logical("bitwise_or"),
+    "logical_xor": _logical("bitwise_xor"),
+    "logical_not": _logical("invert"),
+    "fmin": _ignoring_nan("minimum"),
+    "fmax": _ignoring_nan("maximum"),
+    "radians": lambda x: apply("multiply", _as_float(x), constant(math.pi / 180)),
+    "degrees": lambda x: apply("multiply", _as_float(x), constant(180 / math.pi)),
+    "sigmoid": _sigmoid,
+}
+ELEMENTWISE |= {"deg2rad": ELEMENTWISE["radians"], "rad2deg": ELEMENTWISE["degrees"]}
