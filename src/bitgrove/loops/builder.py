@@ -22,7 +22,7 @@ from bitgrove.errors import Error, InputError
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Array, Expr, Operand, Variable
 from bitgrove.loops.ops import Op
-from bitgrove.loops.types import BOOL, I64, Type
+from bitgrove.loops.types import BOOL, I64, U32, Type
 
 _COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE)
 
@@ -144,6 +144,11 @@ class Builder:
 
     def pause(self) -> None:
         self.add(ir.Barrier((), ()))
+
+    def ballot(self, condition: Expr) -> Expr:
+        result = ir.Value(U32)
+        self.add(ir.Ballot((result,), (condition.value,)))
+        return Expr(self, result)
 
     # Variables
 

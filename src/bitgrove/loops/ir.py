@@ -73,7 +73,7 @@ class Buffer(Value):
 
     Parameters and allocations never overlap one another. A `View` overlaps its parent. Nothing
     writes to the memory of a `read_only` buffer, by any name, while the function runs, except
-    that the host may do so at a `Barrier`.
+    that the host may do so at a `Barrier`, and a GPU's threads between two with no load of it.
     """
 
     __slots__ = ("extent", "read_only")
@@ -307,4 +307,12 @@ class Assume(Node):
 
 @dataclass(frozen=True, eq=False)
 class Barrier(Node):
-    """A pause at which the host may read and write memory. No access moves across it."""
+    """A pause at which the host may read and write memory. No access moves across it.
+
+    On a GPU it is where the threads of a block wait for one another, and see what each has written.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Ballot(Node):
+    """A word whose bit `i` is the operand in thread `i` of a GPU's warp. All must come here."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bitgrove.loops import ir
 from bitgrove.loops.ops import RULES
 from bitgrove.loops.printer import call_order
-from bitgrove.loops.types import BOOL, Type
+from bitgrove.loops.types import BOOL, U32, Type
 
 
 class MalformedError(Exception):
@@ -116,6 +116,8 @@ def _well_typed(node: ir.Node) -> bool:
             return node.operands[0].type.is_bool
         case ir.Assume():
             return operands == results and node.result.type.is_integer and node.low <= node.high
+        case ir.Ballot():
+            return operands == [BOOL] and results == [U32]
     return isinstance(node, ir.Barrier)
 
 
