@@ -8,8 +8,12 @@ import pytest
 
 import bitgrove as bg
 from tests.readers.answers import assert_agrees
-from tests.readers.test_corpus import CORPUS
+from tests.readers.test_corpus import CORPUS, rows_of
 from tests.readers.zoo import CASES, case
+
+
+def some_of(answer, rows):
+    return [part[rows] for part in answer] if isinstance(answer, list) else answer[rows]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -21,9 +25,9 @@ def test_the_zoo(name):
         answer = getattr(model, method)
         assert_agrees(method, answer(X), expected)
         assert_agrees(method, getattr(restored, method)(X), expected)
-        assert_agrees(method, answer(X[:0]), expected[:0])
-        for row in (0, 1):  # the second takes the quick way in
-            assert_agrees(method, answer(X[row : row + 1]), expected[row : row + 1])
+        assert_agrees(method, answer(X[:0]), some_of(expected, slice(0)))
+        for row in (slice(0, 1), slice(1, 2)):  # the second takes the quick way in
+            assert_agrees(method, answer(X[row]), some_of(expected, row))
         for wrong in (X[:, 1:], np.hstack([X, X])):
             with pytest.raises(bg.Error, match="columns"):
                 answer(wrong)
@@ -33,27 +37,13 @@ def test_the_zoo(name):
 
 
 @pytest.mark.parametrize("folder", sorted(CORPUS.glob("*/")), ids=lambda path: path.name)
-def test_the_corpus(folder, tmp_path):
-    source, stored = json.loads((folder / "source.json").read_text()), np.load(folder / "case.npz")
-    X = stored["X"]
-    if "categories" in stored:
-        X = X.astype(object)
-        for column in source["categorical_features"]:
-            X[:, column] = stored["categories"][stored["X"][:, column].astype(int)]
+def test_the_corpus_answers_alike_once_saved(folder, tmp_path):
+    """`tests/readers/test_corpus.py` compares the compiled models with the stored answers."""
+    source = json.loads((folder / "source.json").read_text())
+    X = rows_of(source, np.load(folder / "case.npz"))
     compiled = bg.compile(folder / source["file"])
     compiled.save(tmp_path / "model")
-    # The tolerances are those of the programs that made the answers.
-    tolerance = {"onnx": 1e-5, "catboost": 1e-12 * source["file"].endswith("json")}
-    for model in (compiled, bg.load(tmp_path / "model")):
-        value = model.predict(X)
-        if hasattr(model, "predict_proba") and stored["value"].size > len(X):
-            value = model.predict_proba(X)
-        for method, answer, expected in (
-            ("predict_raw", model.predict_raw(X), stored["raw"]),
-            ("predict", value, stored["value"]),
-        ):
-            expected = expected.astype(answer.dtype).reshape(answer.shape)
-            if allowed := tolerance.get(source["library"]):
-                np.testing.assert_allclose(answer, expected, rtol=allowed, atol=allowed)
-            else:
-                assert_agrees(method, answer, expected)
+    loaded = bg.load(tmp_path / "model")
+    for method in (*compiled.trained.methods, "apply"):
+        expected = getattr(compiled, method)(X)
+        np.testing.assert_array_equal(getattr(loaded, method)(X), expected, strict=True)

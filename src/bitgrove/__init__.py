@@ -1,7 +1,41 @@
 """Compiles decision forests, and the array calculations around them, into one native kernel."""
 
-from bitgrove.errors import Error
-from bitgrove.model import Model, compile, load
-from bitgrove.options import Options
+import importlib.util as _importlib_util
+import typing as _typing
+from importlib import import_module as _import_module
 
-__all__ = ["Error", "Model", "Options", "compile", "load"]
+from bitgrove.errors import Error as Error
+from bitgrove.targets.llvm.toolchain import LOCK as _LOCK
+
+_HOMES = {"Model": "model", "compile": "model", "load": "model", "Options": "options"}
+
+if _typing.TYPE_CHECKING:
+    from bitgrove.language import *  # noqa: F403
+    from bitgrove.model import Model as Model
+    from bitgrove.model import compile as compile
+    from bitgrove.model import load as load
+    from bitgrove.options import Options as Options
+else:
+    # Each name is imported on first use, so that nobody waits for what they do not need.
+
+    def __getattr__(name):
+        if name == "__all__":
+            return __dir__()
+        if name in _HOMES or _is_in_language(name):
+            globals()[name] = getattr(_module(_HOMES.get(name, "language")), name)
+            return globals()[name]
+        raise AttributeError(f"module 'bitgrove' has no attribute {name!r}")
+
+    def __dir__():
+        return ["Error", *_HOMES, *_module("language").__all__]
+
+    def _is_in_language(name):
+        # `from bitgrove import readers` asks here too, perhaps while the language is importing.
+        could_be = name.isidentifier() and not name.startswith("_")
+        if not could_be or _importlib_util.find_spec(f"bitgrove.{name}"):
+            return False
+        return name in _module("language").__all__
+
+    def _module(name):
+        with _LOCK:  # a child forked in the middle of an import would hang on that module
+            return _import_module(f"bitgrove.{name}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -18,11 +19,12 @@ from bitgrove.loops.verifier import verify
 from bitgrove.options import Options, pass_settings
 from bitgrove.pipeline import LOOP_PASSES, check_pass_settings
 from bitgrove.runtime import jit
-from bitgrove.runtime.cache import DiskCache
 from bitgrove.runtime.native import NativeFunction
 from bitgrove.targets.cpu.codegen import emit_module, failures_of
 from bitgrove.targets.cpu.cpus import find_cpu
 from bitgrove.targets.llvm.toolchain import LOCK, Module
+
+STAGES = ("loops", *(each.name for each in LOOP_PASSES), "llvm", "asm")
 
 # Functions with equal text share their code, whichever model or kernel they came from.
 _loaded: dict[str, NativeFunction] = {}
@@ -74,21 +76,14 @@ class Compiler:
         name = symbols.pop(function)
         imports = {symbol: self.load(callee).address for callee, symbol in symbols.items()}
 
-        def link(code: bytes) -> NativeFunction:
-            addresses = jit.link(code, [name, f"{name}.entry"], imports)
-            return NativeFunction(function.params, failures, *addresses)
+        def generate() -> Module:
+            optimised = self.optimise(function)
+            return emit_module([optimised], {**symbols, optimised: name}, self.cpu, failures)
 
-        disk = DiskCache.chosen() if _SOURCE else None
-        if disk and (code := disk.get(key)):
-            with suppress(RuntimeError):  # it needs a symbol that this process lacks
-                return link(code)
-        optimised = self.optimise(function)
-        module = emit_module([optimised], {**symbols, optimised: name}, self.cpu, failures)
-        code = module.object_code()
-        native = link(code)
-        if disk:
-            disk.put(key, code)
-        return native
+        addresses = jit.link_cached(
+            key if _SOURCE else None, generate, [name, f"{name}.entry"], imports
+        )
+        return NativeFunction(function.params, failures, *addresses)
 
     def whole_module(self, function: ir.Function) -> Module:
         """The function and all that it calls, optimised, in one module."""
@@ -103,13 +98,15 @@ class Compiler:
         if stage in ("llvm", "asm"):
             module = self.whole_module(function)
             return module.text if stage == "llvm" else module.assembly()
+        check_stage(stage, STAGES)
         names = [each.name for each in LOOP_PASSES]
-        if stage not in names:
-            raise OptionError(
-                f"unknown stage {stage!r}; use loops, {', '.join(names)}, llvm or asm"
-            )
         passes = LOOP_PASSES[: len(names) - names[::-1].index(stage)]
         return "\n\n".join(print_alone(self.driver().run(passes, f)) for f in call_order(function))
+
+
+def check_stage(stage: object, stages: Sequence[str]) -> None:
+    if not isinstance(stage, str) or stage not in stages:
+        raise OptionError(f"unknown stage {stage!r}; use {', '.join(dict.fromkeys(stages))}")
 
 
 def fingerprint(function: ir.Function) -> str:

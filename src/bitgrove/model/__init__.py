@@ -8,6 +8,7 @@ from bitgrove.errors import OptionError, UnsupportedError
 from bitgrove.model.estimator import Model
 from bitgrove.options import Options
 from bitgrove.runtime import saved
+from bitgrove.targets.llvm.toolchain import LOCK
 
 __all__ = ["Model", "compile", "load"]
 
@@ -25,13 +26,14 @@ def compile(
     XGBoost's extra missing value, which its files do not hold.
     """
     _check_target(target)
-    if isinstance(source, Model):
-        trained = source.trained
-    else:
-        trained = saved.read(source) if saved.is_saved(source) else readers.read(source)
-    if missing is not None:
-        trained = readers._with_missing(trained, missing)
-    return Model(trained, threads, options)
+    with LOCK:  # reading imports modules, and a child forked in mid-import would hang on them
+        if isinstance(source, Model):
+            trained = source.trained
+        else:
+            trained = saved.read(source) if saved.is_saved(source) else readers.read(source)
+        if missing is not None:
+            trained = readers.with_missing(trained, missing)
+        return Model(trained, threads, options)
 
 
 def load(
@@ -42,7 +44,8 @@ def load(
 ) -> Model:
     """Compiles, for this machine, the path or bytes of a file that `Model.save` wrote."""
     _check_target(target)
-    return Model(saved.read(source), threads, options)
+    with LOCK:
+        return Model(saved.read(source), threads, options)
 
 
 def _check_target(target: object) -> None:

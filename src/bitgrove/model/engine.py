@@ -3,6 +3,7 @@
 Nothing here refers back to its owner, so a model that is dropped frees its tables at once.
 """
 
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -10,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.compiler import Compiler
+from bitgrove.errors import UnsupportedError
+from bitgrove.forest.link import Link
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.loops.types import Type
-from bitgrove.model.plain import Schema, Table, open_table
-from bitgrove.runtime.native import Arguments
+from bitgrove.runtime.tables import Schema, Table, open_table
 from bitgrove.scorer import Scorer
 from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Planner
@@ -22,6 +24,13 @@ from bitgrove.traversal.sources.matrix import MatrixSource
 Quick = Callable[[NDArray[Any]], NDArray[Any] | None]
 
 _FEW_ROWS = 1024  # a model that only sees more than this never compiles the quick way in
+_MOST_SCORERS = 64  # columns of requests can mix their types in endless ways
+
+
+def is_traced(X: Any) -> bool:
+    """Whether a kernel is being traced with `X`, which it cannot be before the language loads."""
+    test = getattr(sys.modules.get("bitgrove.language"), "is_traced", None)
+    return bool(test and test(X))
 
 
 class Engine:
@@ -29,33 +38,50 @@ class Engine:
 
     def __init__(self, trained: TrainedModel, compiler: Compiler, threads: int) -> None:
         self.trained, self.compiler, self.threads = trained, compiler, threads
-        self._schema = Schema.of(trained)
+        self.schema = Schema.of(trained)
         self._planners: dict[Type, Planner] = {}
 
     def open(self, X: Any) -> Table:
-        return open_table(X, self._schema)
+        """For the calls that a kernel cannot make."""
+        if is_traced(X):
+            raise UnsupportedError("apply, rounds, base_margin and out cannot be used in a kernel")
+        return open_table(X, self.schema)
 
-    def planner(self, type: Type) -> Planner:
-        if type not in self._planners:
-            compiler = self.compiler
-            planner = Planner(self.trained.forest, type, compiler.machine, compiler.options)
-            planner.plan(1)  # analyses the forest
-            self._planners[type] = planner
-        return self._planners[type]
+    def scorer(self, table: Table, link: Link) -> Scorer:
+        compiler, source = self.compiler, table.source(self.compiler.machine.vector_bytes)
+        if table.type not in self._planners:
+            planner = Planner(self.trained.forest, table.type, compiler.machine, compiler.options)
+            planner.plan(1)  # analyses the forest now, while the caller holds the lock
+            self._planners[table.type] = planner
+        planner = self._planners[table.type]
+        if preprocessing := self.trained.preprocessing:
+            from bitgrove.features.program import lower
+            from bitgrove.features.source import FeatureSource
+
+            used = planner.plans[0].strategy.subject.splits.features
+            source = FeatureSource(source, lower(preprocessing, table.dtypes, used))
+        return Scorer(compiler, planner, source, link)
 
 
 class Answerer:
     """One method of a model."""
 
     def __init__(self, engine: Engine, name: str) -> None:
-        self.engine, self.method = engine, engine.trained.methods[name]
+        self.engine, self.name, self.method = engine, name, engine.trained.methods[name]
         self.quick: dict[np.dtype[Any], Quick] = {}  # for small arrays of the types seen so far
         self._scorers: dict[Hashable, Scorer] = {}
 
     def __call__(self, X: Any) -> Any:
-        table = self.engine.open(X)
+        if is_traced(X):
+            from bitgrove.language import import_forest
+
+            return import_forest(self.engine.trained, self.name, X)
+        table = open_table(X, self.engine.schema)
         if type(X) is np.ndarray and X.dtype not in self.quick and 0 < table.rows <= _FEW_ROWS:
             self._prepare_quick(X.dtype, table)
+        return self.answer(table)
+
+    def answer(self, table: Table) -> Any:
         linked = np.empty((table.rows, self.method.link.width), self.method.link.dtype)
         self.run(table, linked)
         return self.method.finish(linked)
@@ -63,8 +89,7 @@ class Answerer:
     def _prepare_quick(self, dtype: np.dtype[Any], table: Table) -> None:
         """Later calls skip all but the kernel, if it reads such an array just as it is."""
         scorer = self.scorer(table)
-        source = scorer.source
-        if isinstance(source, MatrixSource) and source.type.dtype == dtype:
+        if isinstance(scorer.source, MatrixSource) and scorer.source.type.dtype == dtype:
             with LOCK:
                 self.quick[dtype] = scorer.quick(self.method)
 
@@ -76,23 +101,26 @@ class Answerer:
         margins: NDArray[Any] | None = None,
     ) -> None:
         """Fills `out`. It and `margins` are contiguous, and of the kernel's shape and type."""
+        if not table.rows:
+            return
+        scorer = self.scorer(table)
         for start, stop, arguments in table.pieces():
-            more: Arguments = {}
             if rounds is not None:
-                more = {"first_round": rounds.start, "stop_round": rounds.stop}
+                arguments = {**arguments, "first_round": rounds.start, "stop_round": rounds.stop}
             if margins is not None:
-                more = {**more, "has_margins": True, "margins": margins[start:stop]}
-            self.scorer(table).run(
-                {**arguments, **more}, stop - start, self.engine.threads, out[start:stop]
-            )
+                arguments = {**arguments, "has_margins": True, "margins": margins[start:stop]}
+            scorer.run(arguments, stop - start, self.engine.threads, out[start:stop])
 
     def scorer(self, table: Table) -> Scorer:
         engine = self.engine
         source = table.source(engine.compiler.machine.vector_bytes)
-        key = table.type, source
-        if key not in self._scorers:
-            with LOCK:  # so that it is done once, and no child is forked in the middle
-                if key not in self._scorers:
-                    planner = engine.planner(table.type)
-                    self._scorers[key] = Scorer(engine.compiler, planner, source, self.method.link)
-        return self._scorers[key]
+        # Preprocessing computes in each column's own precision.
+        key = table.type, source, engine.trained.preprocessing and table.dtypes
+        if scorer := self._scorers.get(key):
+            return scorer
+        with LOCK:  # so that it is done once, and no child is forked in the middle
+            if key not in self._scorers:
+                if len(self._scorers) == _MOST_SCORERS:
+                    del self._scorers[next(iter(self._scorers))]
+                self._scorers[key] = engine.scorer(table, self.method.link)
+            return self._scorers[key]

@@ -4,6 +4,7 @@ import copy
 import os
 from dataclasses import asdict
 from functools import cache
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,21 +12,19 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bitgrove.compiler import Compiler
-from bitgrove.errors import Error, OptionError
+from bitgrove.errors import MissingAttributeError, OptionError
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.lazy import cached_property
 from bitgrove.model.engine import Answerer, Engine
 from bitgrove.model.leaves import Leaves
 from bitgrove.model.raw import raw_scores
+from bitgrove.model.stages import explain
 from bitgrove.options import Options
 from bitgrove.runtime import saved
 from bitgrove.runtime.threads import thread_count
+from bitgrove.targets.llvm.toolchain import LOCK
 
 _OPTIONAL = ("predict_proba", "decision_function", "score_samples")
-
-
-class MissingAttributeError(Error, AttributeError):
-    pass
 
 
 class Model:
@@ -123,26 +122,45 @@ class Model:
 
     @property
     def n_features_in_(self) -> int:
-        return self.trained.forest.n_features
+        return self.trained.n_inputs
 
     def explain(
         self, stage: str = "plan", rows: int = 100_000, dtype: DTypeLike = np.float32
     ) -> str:
         """How `predict` runs on an array of `rows` rows. The text is for people, and may change.
 
-        The stages are "plan", "loops", the name of a pass, "llvm" and "asm".
+        The stages are "plan", "dataflow", "loops", the name of a pass, "llvm" and "asm".
         """
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 0:
             raise OptionError(f"rows must be a whole number, not {rows!r}")
+        if dtype not in (np.float32, np.float64, "float32", "float64"):
+            raise OptionError(f"dtype must be float32 or float64, not {dtype!r}")
         table = self._engine.open(np.empty((0, self.n_features_in_), dtype))
-        scorer = self._answerers["predict"].scorer(table)
-        if stage == "plan":
-            return scorer.planner.explain(rows, self._engine.threads)
-        return scorer.compiler.explain(scorer.function(scorer.planner.plan(rows)), stage)
+        with LOCK:
+            return explain(
+                self._answerers["predict"].scorer(table), stage, rows, self._engine.threads
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `bitgrove.load`, which needs no training library and suits any CPU."""
         saved.write(self.trained, path)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        prefix: str = "model",
+        cpu: str | None = None,
+        triple: str | None = None,
+    ) -> list[Path]:
+        """Writes the model as native code and a C header, for programs that have no Python."""
+        with LOCK:
+            from bitgrove.export import export_model
+
+        options = self._engine.compiler.options
+        return export_model(
+            self.trained, folder, prefix=prefix, options=options, cpu=cpu, triple=triple
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = asdict(self._engine.compiler.options)
@@ -150,9 +168,10 @@ class Model:
 
     @staticmethod
     def _restore(data: bytes, threads: int | None, given: dict[str, Any]) -> "Model":
-        """Pickles name this. No option changes an answer, so any that cannot work here go."""
-        usable = {name: value for name, value in given.items() if _works_here(name, value)}
-        return Model(saved.from_bytes(data), threads, Options(**usable))
+        """Pickles name this, so it stays here. No option changes an answer, so those that fail go."""
+        with LOCK:
+            usable = {name: value for name, value in given.items() if _works_here(name, value)}
+            return Model(saved.from_bytes(data), threads, Options(**usable))
 
     def __copy__(self) -> "Model":
         return Model(self.trained, self._threads, self._engine.compiler.options)
@@ -170,18 +189,15 @@ class Model:
             "thread": self._engine.threads,
         }
         parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
-        kind = "model" if trained.classes is None else "classifier"
-        return f"<bitgrove.Model of a {kind} from {trained.library}: {parts}>"
-
-
-Model.__module__ = "bitgrove"  # so that pickles survive a move of this file
+        kind = "" if trained.classes is None else " classifier"
+        return f"<bitgrove.Model: {trained.library}{kind}, {parts}>"
 
 
 @cache
 def _without(names: tuple[str, ...]) -> type[Model]:
     """A subclass that hides methods, which leaves the others as quick as any method."""
     hidden = {name: property(lambda self, name=name: _lacks(self, name)) for name in names}  # type: ignore[misc]
-    return type("Model", (Model,), {"__module__": "bitgrove", "__doc__": Model.__doc__, **hidden})
+    return type("Model", (Model,), {"__module__": __name__, "__doc__": Model.__doc__, **hidden})
 
 
 def _lacks(model: Model, name: str) -> NoReturn:

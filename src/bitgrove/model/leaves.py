@@ -26,9 +26,10 @@ class Leaves:
         self._answerer = Answerer(Engine(numbered, engine.compiler, engine.threads), "apply")
 
     def __call__(self, X: Any) -> NDArray[Any]:
+        table = self._answerer.engine.open(X)
         if 0 in self._shape:
-            return np.empty((self._answerer.engine.open(X).rows, *self._shape), self._type)
-        ids: NDArray[Any] = self._answerer(X)
+            return np.empty((table.rows, *self._shape), self._type)
+        ids: NDArray[Any] = self._answerer.answer(table)
         same_size = ids.itemsize == self._type.itemsize
         return ids.view(self._type) if same_size else ids.astype(self._type)
 

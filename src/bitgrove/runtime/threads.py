@@ -46,7 +46,7 @@ def _quotas(root: Path) -> Iterator[float]:
             with suppress(OSError, ValueError):  # no such file, or "max"
                 text = " ".join((mount / folder / name).read_text() for name in files)
                 quota, period = map(int, text.split())
-                if quota > 0:
+                if quota > 0 and period > 0:
                     yield quota / period
 
 

@@ -17,7 +17,7 @@ from bitgrove.errors import (
 )
 from bitgrove.forest import limits
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.readers import _file_content as file_content
+from bitgrove.readers import file_content
 from bitgrove.readers.document import load_json
 from bitgrove.runtime.files import write_atomically
 from bitgrove.runtime.saved.checks import check_model

@@ -15,7 +15,7 @@ from bitgrove.forest.validate import validate
 _MAX_STEPS = 32
 _FLOATS, _INTEGERS = ("float32", "float64"), ("int32", "int64")
 # These keep their row in the place of its scores.
-_IN_PLACE = (steps.Softmax, steps.Sort, steps.Expectiles)
+_IN_PLACE = (steps.Softmax, steps.Sort, steps.Expectiles, steps.SectionArgMax)
 
 
 def check_model(model: TrainedModel) -> None:
@@ -24,9 +24,12 @@ def check_model(model: TrainedModel) -> None:
     _require({"predict", "predict_raw"} <= set(model.methods), "lacks predict or predict_raw")
     for name, method in model.methods.items():
         _check_method(name, method, forest)
-    _require(model.methods["predict_raw"].labels is None, "has labels for raw scores")
+    raw = model.methods["predict_raw"]
+    _require(raw.labels is None and raw.link.dtype.kind == "f", "has raw scores that are classes")
 
-    n_inputs, names = forest.n_features, model.feature_names
+    if model.preprocessing is not None:
+        model.preprocessing.validate(forest.n_features)
+    n_inputs, names = model.n_inputs, model.feature_names
     _require(names is None or len(names) == n_inputs, "has the wrong number of feature names")
     _require(all(0 <= k < n_inputs for k in model.categories), "has categories of no feature")
     _require(model.leaf_id_type.kind in "iuf", "has leaf ids that are not numbers")
@@ -50,6 +53,9 @@ def _check_method(name: str, method: Method, forest: Forest) -> None:
     _require(fits, f"has a link for {name} that does not fit its forest's outputs")
     n_classes = _classes_of(link)
     _require(_holds(method.row_shape, link.width), f"has the wrong shape for {name}")
+    if method.sections is not None:
+        divides = min(method.sections, default=0) > 0 and sum(method.sections) == link.width
+        _require(divides, f"has sections that do not divide up the columns of {name}")
     if labels is not None:
         _require(n_classes and link.dtype.kind == "i", f"has labels, but no classes, for {name}")
         _require(labels.ndim == 1 and len(labels) >= n_classes, f"has too few labels for {name}")
@@ -67,7 +73,7 @@ def _classes_of(link: Link) -> int:
         else:
             fits = x.dtype.kind == "f"
         _require(fits, f"has a link whose step {step!s:.80} cannot follow those before it")
-        if isinstance(step, steps.Above | steps.ArgMax):
+        if isinstance(step, steps.Above | steps.ArgMax | steps.SectionArgMax):
             n_classes = 2 if isinstance(step, steps.Above) else x.shape[1]
         x = Link(x.shape[1], x.dtype, (step,)).apply(x)
     return n_classes

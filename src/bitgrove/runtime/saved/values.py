@@ -107,13 +107,11 @@ class Decoder:
                 return _shaped(np.fromiter(self.decode(items, depth + 1), object), shape)
             case {"strings": list(items), "shape": list(shape)} if all(map(_is_text, items)):
                 return _shaped(np.array(items, "T"), shape)
-        for kind, (_, _, from_text) in _TEXTS.items():
-            if isinstance(value.get(kind), str):
-                try:
-                    return from_text(value[kind])
-                except (ValueError, ArithmeticError):
-                    break
-        _refuse(f"holds a malformed value: {value!s:.80}")
+        try:
+            [(kind, text)] = value.items()
+            return _TEXTS[kind][2](text)
+        except (LookupError, TypeError, ValueError, ArithmeticError):
+            _refuse(f"holds a malformed value: {value!s:.80}")
 
     def _array(self, dtype: np.dtype[Any], shape: list[Any], offset: int) -> NDArray[Any]:
         end = offset + _count(shape) * dtype.itemsize
