@@ -21,4 +21,6 @@ def call(name: str, x: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:
 @cache
 def _function(name: str, single: bool, n_operands: int) -> Callable[..., float]:
     real = ctypes.c_float if single else ctypes.c_double
-    return ctypes.CFUNCTYPE(real, *[real] * n_operands)((name + "f" if single else name, c_library()))
+    return ctypes.CFUNCTYPE(real, *[real] * n_operands)(
+        (name + "f" if single else name, c_library())
+    )

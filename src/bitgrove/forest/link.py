@@ -5,7 +5,6 @@ Each step computes in the precision of what it is given, with its constants roun
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from bitgrove.errors import ModelError
 from bitgrove.forest import libm
+from bitgrove.lazy import cached_property
 
 Rows = NDArray[Any]  # rows x width
 

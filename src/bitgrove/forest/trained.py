@@ -54,6 +54,8 @@ class InputRules:
     names_lose_spaces: bool = False  # whether `feature_names` have underscores for spaces
     # Whether a categorical column with no list of categories gives its values, not its codes.
     categories_as_values: bool = False
+    casts_sum_duplicates: bool = False  # whether a cast of CSR to float32 sums repeated entries
+    sparse_keeps_tiny: bool = False  # whether CSR values within `ALMOST_ZERO` are not flushed
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from bitgrove.errors import ModelError
+from bitgrove.lazy import cached_property
 from bitgrove.preprocessing.coders import Coder
 from bitgrove.preprocessing.operations import NumPyOperations, Operations, Values
-from bitgrove.preprocessing.steps import Branch, Column, KeyPart, Step, run
+from bitgrove.preprocessing.steps import Branch, Column, Join, KeyPart, Step, run
 
 MAX_COLUMNS = 2**22  # into or out of any step
 
@@ -35,13 +36,22 @@ class Preprocessing:
 
     def apply(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
         """Rows x features by NumPy: the oracle for the compiled steps."""
-        inputs = [
-            self.coders[at].codes(x.tolist()) if at in self.coders else x.astype(np.float64)
-            for at, x in enumerate(columns)
-        ]
+        inputs: list[Values] = [None] * len(columns)
+        for at in self.used_inputs:
+            coder, x = self.coders.get(at), columns[at]
+            inputs[at] = coder.codes(x.tolist()) if coder else x.astype(np.float64)
+        dtypes = [x.dtype if x.dtype.kind in "biuf" else np.dtype(np.float64) for x in columns]
         with np.errstate(all="ignore"):
-            features = self.features(NumPyOperations(), inputs, [x.dtype for x in columns])
+            features = self.features(NumPyOperations(), inputs, dtypes)
         return np.column_stack(features)
+
+    @cached_property
+    def used_inputs(self) -> tuple[int, ...]:
+        """The inputs that the first step takes. No other is looked at."""
+        first = self.steps[0] if self.steps else None
+        if not isinstance(first, Join):
+            return tuple(range(self.n_inputs))
+        return tuple(sorted({at for branch in first.branches for at in branch.columns}))
 
     def validate(self, n_features: int) -> None:
         """Raises `ModelError` unless the steps fit together and give `n_features` columns."""
@@ -50,7 +60,9 @@ class Preprocessing:
                 raise ValueError(f"it has {self.n_inputs:,} columns")
             if not all(0 <= at < self.n_inputs for at in self.coders):
                 raise ValueError("a coded column is out of range")
-            width = Branch(tuple(range(self.n_inputs)), self.steps).width(self.n_inputs, MAX_COLUMNS)
+            width = Branch(tuple(range(self.n_inputs)), self.steps).width(
+                self.n_inputs, MAX_COLUMNS
+            )
             if width != n_features:
                 raise ValueError(f"it gives {width} features, and the trees take {n_features}")
             for coder in self.coders.values():

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.lazy import cached_property
 from bitgrove.preprocessing.cityhash import city_hash
 
 Word = str | int | float | bool | None

@@ -285,7 +285,9 @@ def _stored_as(value: np.float64, dtype: np.dtype[Any]) -> np.float64:
 def _equals(ops: Operations, x: Column, value: np.float64) -> Values:
     if math.isnan(value):
         return ops.apply(np.not_equal, x.values, x.values)
-    return ops.apply(np.equal, x.values, _stored_as(value, x.dtype) if x.dtype.kind == "f" else value)
+    return ops.apply(
+        np.equal, x.values, _stored_as(value, x.dtype) if x.dtype.kind == "f" else value
+    )
 
 
 def _flag(ops: Operations, condition: Values) -> Column:

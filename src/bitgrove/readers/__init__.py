@@ -21,7 +21,7 @@ from bitgrove.errors import (
 )
 from bitgrove.forest import limits
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.readers import lightgbm, xgboost
+from bitgrove.readers import catboost, lightgbm, onnx, sklearn, xgboost
 from bitgrove.readers.document import Document, parse_json
 from bitgrove.readers.ubjson import parse_ubjson
 
@@ -31,6 +31,9 @@ __all__ = ["read"]
 _OBJECT_READERS: dict[str, Callable[[Any], TrainedModel]] = {
     "xgboost": xgboost.read_object,
     "lightgbm": lightgbm.read_object,
+    "catboost": catboost.read_object,
+    "onnx": onnx.read_object,
+    "sklearn": lambda source: sklearn.read_object(source, _read_object),
 }
 
 # By how a file begins.
@@ -38,6 +41,8 @@ _FILE_READERS: dict[bytes, Callable[[bytes], TrainedModel]] = {
     rb"\{[iUIlL#$]": lambda data: _read_document(parse_ubjson(data)),
     rb"\s*\{": lambda data: _read_document(parse_json(data)),
     rb"\s*tree\r?\n": lightgbm.read_text,
+    rb"CBM1": catboost.read_cbm,
+    rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]": onnx.read_file,  # a version, then a field
 }
 
 
@@ -47,16 +52,16 @@ def read(source: object, missing: float | None = None) -> TrainedModel:
     `missing` is XGBoost's extra missing value, which its files do not hold.
     """
     if isinstance(source, str | os.PathLike):
-        model = _read_content(_file_content(source))
+        model = _read_content(file_content(source))
     elif isinstance(source, bytes | bytearray | memoryview):
         limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
         model = _read_content(bytes(source))
     else:
         model = _read_object(source)
-    return model if missing is None else _with_missing(model, missing)
+    return model if missing is None else with_missing(model, missing)
 
 
-def _file_content(path: str | os.PathLike[str]) -> bytes:
+def file_content(path: str | os.PathLike[str]) -> bytes:
     try:
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode) and status.st_size <= limits.MAX_FILE_BYTES:
@@ -88,6 +93,8 @@ def _read_content(data: bytes) -> TrainedModel:
 def _read_document(document: Document) -> TrainedModel:
     if "learner" in document:
         return xgboost.read_document(document)
+    if "features_info" in document:
+        return catboost.read_document(document)
     if "tree_info" in document:
         raise UnsupportedError("LightGBM's JSON dump loses thresholds; use the file of save_model")
     raise ModelError("the file is JSON or UBJSON, but holds no known kind of model")
@@ -102,7 +109,7 @@ def _read_object(source: object) -> TrainedModel:
     raise ArgumentTypeError(f"cannot read a model from an object of type {type(source).__name__}")
 
 
-def _with_missing(model: TrainedModel, missing: object) -> TrainedModel:
+def with_missing(model: TrainedModel, missing: object) -> TrainedModel:
     if not isinstance(missing, Real):
         raise ArgumentTypeError(f"missing must be a number, not {missing!r}")
     if model.library != "xgboost" and not math.isnan(missing):

@@ -41,6 +41,10 @@ class Document:
     def items(self) -> list["Document"]:
         return [Document(item, f"{self.path}[{i}]") for i, item in enumerate(self._list(None))]
 
+    def listed(self) -> "Document":
+        """The list that it is, or a list of it alone."""
+        return self if isinstance(self.value, list) else Document([self.value], self.path)
+
     def text(self) -> str:
         if not isinstance(self.value, str):
             self.refuse("is not a string")

@@ -9,6 +9,6 @@ def is_a(source: object, class_name: str) -> bool:
     return any(ancestor.__name__ == class_name for ancestor in type(source).__mro__)
 
 
-def require_fitted(estimator: Any) -> None:
-    if getattr(estimator, "_Booster", None) is None:
+def require_fitted(estimator: Any, attribute: str = "_Booster") -> None:
+    if getattr(estimator, attribute, None) is None:
         raise ModelError(f"the {type(estimator).__name__} is not fitted")

@@ -16,7 +16,12 @@ from bitgrove.readers.lightgbm.trees import read_forest
 from bitgrove.readers.objects import is_a, require_fitted
 
 _VERSIONS = (b"v2", b"v3", b"v4")
-_RULES = InputRules(unknown_category="missing", integers_as_float32=True, names_lose_spaces=True)
+_RULES = InputRules(
+    unknown_category="missing",
+    integers_as_float32=True,
+    names_lose_spaces=True,
+    sparse_keeps_tiny=True,
+)
 
 
 def read_object(source: Any) -> TrainedModel:

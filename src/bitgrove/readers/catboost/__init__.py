@@ -1,0 +1,84 @@
+"""CatBoost: `.cbm` and JSON files, and its Python classes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bitgrove.errors import ArgumentTypeError, ModelError
+from bitgrove.forest.assemble import Nodes, assemble
+from bitgrove.forest.link import Link
+from bitgrove.forest.trained import InputRules, Method, TrainedModel
+from bitgrove.readers.catboost import objectives
+from bitgrove.readers.catboost.cbm import parse_cbm
+from bitgrove.readers.catboost.contents import Contents
+from bitgrove.readers.catboost.features import read_features
+from bitgrove.readers.catboost.json_format import parse_document
+from bitgrove.readers.document import Document
+from bitgrove.readers.objects import is_a
+from bitgrove.readers.thresholds import just_above
+
+_RULES = InputRules(categories_as_values=True)
+
+
+def read_object(source: Any) -> TrainedModel:
+    if not is_a(source, "CatBoost"):
+        raise ArgumentTypeError(f"CatBoost's {type(source).__name__} is not a model")
+    if not source.is_fitted():
+        raise ModelError(f"the {type(source).__name__} is not fitted")
+    contents = parse_cbm(source._serialize_model())
+    model = _read(contents)
+    raw = model.methods["predict_raw"]
+    methods, classes = {"predict_raw": raw, "predict": raw}, None
+    if is_a(source, "CatBoostClassifier"):
+        classes = np.array(source.classes_)
+        methods |= objectives.classifier_methods(contents.info, raw.link, classes)
+    elif is_a(source, "CatBoostRegressor"):
+        # The class goes by the loss that it was given, and not by the one that trained its trees.
+        loss = source._get_canonized_params().get("loss_function")
+        methods["predict"] = Method.of(objectives.regression_output(str(loss), raw.link))
+    return replace(model, methods=methods, classes=classes)
+
+
+@np.errstate(all="ignore")
+def read_cbm(data: bytes) -> TrainedModel:
+    return _read(parse_cbm(data))
+
+
+@np.errstate(all="ignore")
+def read_document(document: Document) -> TrainedModel:
+    return _read(parse_document(document))
+
+
+def _read(contents: Contents) -> TrainedModel:
+    features, trees, width = read_features(contents), contents.trees, contents.values.shape[1]
+    is_test = trees.left != -1
+    if (wrong := is_test & ((trees.test < 0) | (trees.test >= len(features.border)))).any():
+        raise ModelError(f"a node's split is out of range: {trees.test[wrong][0]}")
+    if len(contents.bias) not in (0, 1, width):
+        raise ModelError(f"the model has {len(contents.bias)} biases for {width} outputs")
+    objectives.require_every_class(contents.info, width)
+    test = np.where(is_test, trees.test, -1)
+    columns = features.feature, just_above(features.border), features.nan_is_above
+    feature, threshold, missing_right = (np.pad(column, (0, 1))[test] for column in columns)
+    forest = assemble(
+        Nodes(*trees[:3], feature, threshold, missing_right, None, trees.value_row, trees.leaf_id),
+        contents.values,
+        n_features=features.count,
+        feature_type=np.float32,
+        base=np.zeros(width),
+        scale=contents.scale,
+        bias=np.resize(contents.bias, width),
+    )
+    raw = Link(width, forest.score_type)
+    methods, classes = objectives.file_methods(contents.info, raw)
+    return TrainedModel(
+        "catboost",
+        forest,
+        {"predict_raw": Method.of(raw), **methods},
+        replace(_RULES, absent=None) if features.preprocessing else _RULES,
+        classes,
+        features.names,
+        leaf_id_type=np.dtype(np.uint32),
+        preprocessing=features.preprocessing,
+    )

@@ -1,0 +1,40 @@
+"""scikit-learn: tree estimators, pipelines, and the wrappers that only hand on a call."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from bitgrove.errors import UnsupportedError
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.sklearn import boosting, forests, histogram
+from bitgrove.readers.sklearn.attributes import feature_names, require_unchanged
+from bitgrove.readers.sklearn.pipeline import read_pipeline
+
+# By the name of an estimator's class, or of one of its ancestors.
+_ESTIMATORS: dict[str, Callable[[Any], TrainedModel]] = {
+    "BaseDecisionTree": forests.read_tree,
+    "ForestClassifier": forests.read_forest,
+    "ForestRegressor": forests.read_forest,
+    "IsolationForest": forests.read_isolation_forest,
+    "BaseGradientBoosting": boosting.read_estimator,
+    "BaseHistGradientBoosting": histogram.read_estimator,
+}
+_WRAPPERS = {"BaseSearchCV": "best_estimator_", "FrozenEstimator": "estimator"}
+
+
+def read_object(source: Any, read_inner: Callable[[Any], TrainedModel]) -> TrainedModel:
+    """`read_inner` reads an estimator of any library."""
+    require_unchanged(source, "predict", "predict_proba", "decision_function")
+    if is_a(source, "Pipeline"):
+        return read_pipeline(source, read_inner)
+    for wrapper, attribute in _WRAPPERS.items():
+        if is_a(source, wrapper):
+            if vars(source).get("refit") is False:
+                raise UnsupportedError("a search with refit=False keeps no fitted estimator")
+            require_fitted(source, attribute)
+            return read_inner(getattr(source, attribute))
+    for ancestor, reader in _ESTIMATORS.items():
+        if is_a(source, ancestor):
+            return replace(reader(source), feature_names=feature_names(source))
+    raise UnsupportedError(f"scikit-learn's {type(source).__name__} is not a supported estimator")
