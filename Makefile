@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks gpu
 
 demo: $(VENV)/has-bitgrove
 	$(BIN)/bitgrove demo
@@ -18,6 +18,14 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks.forests --plot docs/batch-sizes.png
+
+gpu: $(VENV)/has-gpu
+	$(BIN)/pytest -q -m gpu tests/cuda
+	for tool in memcheck racecheck synccheck; do \
+		compute-sanitizer --tool $$tool --error-exitcode 1 \
+			$(BIN)/pytest -q -m gpu tests/cuda -k "every_kind or fused" || exit 1; \
+	done
+	$(BIN)/python -m benchmarks.gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

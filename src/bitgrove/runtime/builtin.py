@@ -26,7 +26,7 @@ class _MethodDef(ctypes.Structure):
 def matrix_builtin() -> Callable[[int, int, Any, Any], int]:
     python = ctypes.pythonapi
     imports = {name: jit.address_of(python[name]) for name in builtin.PYTHON_FUNCTIONS}
-    (address,) = jit.link(builtin.builtin_module().object_code(), [builtin.SYMBOL], imports)
+    (address,) = jit.link_module(builtin.builtin_module(), [builtin.SYMBOL], imports)
     definition = _MethodDef(builtin.SYMBOL.encode(), address, _METH_FASTCALL, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p

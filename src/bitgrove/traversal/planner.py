@@ -65,6 +65,7 @@ class Planner:
     ) -> None:
         self.forest = forest
         subject = Subject(forest, input_type, machine)
+        self.features = subject.splits.features
         sliced, hybrid, walk, lanes = (
             Sliced(subject),
             Hybrid(subject),

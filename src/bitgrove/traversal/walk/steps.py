@@ -69,7 +69,7 @@ class Walker:
         is_member = self.tables.array("set_bits", U32)[bit >> 5] >> (bit & 31) & 1
         return self.b.select(is_set, is_member, right)
 
-    def _step(self, node: Expr, keys: Array, row_keys: Operand) -> tuple[Expr, Expr, Expr]:
+    def step(self, node: Expr, keys: Array, row_keys: Operand) -> tuple[Expr, Expr, Expr]:
         """The next node, and this one's two words."""
         limit, link = self.nodes[2 * node], self.nodes.view(1)[2 * node]
         distance = (link >> self.child_shift).to(U32)
@@ -97,14 +97,14 @@ class Walker:
             kept = b.variable(b.const(0), "kept")
             with b.loop(0, live.value) as i:
                 descent = owner[i]
-                node, limit, link = self._step(at[i], keys, row_keys(descent))
+                node, limit, link = self.step(at[i], keys, row_keys(descent))
                 leaves[descent], at[kept.value], owner[kept.value] = limit.to(U32), node, descent
                 kept.value += (link != 0).to(I64)
             with (
                 b.loop(0, _STEPS_BETWEEN_SQUEEZES, name="step"),
                 b.loop(0, kept.value, parallel=True) as i,
             ):
-                at[i] = self._step(at[i], keys, row_keys(owner[i]))[0]
+                at[i] = self.step(at[i], keys, row_keys(owner[i]))[0]
             live.value, going.value = kept.value, kept.value > 0
 
     def leaf_width(self) -> Operand:
