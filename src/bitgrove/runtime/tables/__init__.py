@@ -85,7 +85,7 @@ def _foreign(X: Any) -> Frame | NDArray[Any]:
     if hasattr(X, "__array__") or isinstance(X, memoryview | range):
         return _array_of(X)
     raise ArgumentTypeError(
-        f"expected an array, a data frame, a sparse matrix, a dict or a list, not {type(X).__name__}"
+        f"expected an array, a frame, a sparse matrix, a dict or a list, not {type(X).__name__}"
     )
 
 
@@ -114,7 +114,7 @@ def _open_array(array: NDArray[Any], schema: Schema) -> Table:
 def _open_frame(frame: Frame, schema: Schema) -> Table:
     positions = schema.locate(frame)
     if not schema.has_categories and len(positions) == schema.width:
-        matrix = frame.matrix(positions)
-        if matrix is not None and matrix.dtype.kind in "biuf":
+        matrix = frame.matrix(positions, not schema.minds_dtypes)
+        if matrix is not None:
             return MatrixTable(matrix, schema.frame_type(np.can_cast(matrix.dtype, np.float32)))
     return ColumnsTable(frame, positions, schema)

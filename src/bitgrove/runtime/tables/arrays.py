@@ -2,7 +2,6 @@
 
 import math
 from decimal import Decimal
-from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -40,18 +39,24 @@ def converted(values: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 
 def array_column(array: NDArray[Any]) -> Column:
-    values, mask = unmasked(array)
-    if values.ndim != 1:
-        raise InputError(f"has shape {values.shape}, where a column has one dimension")
+    if array.ndim != 1:
+        raise InputError(f"has shape {array.shape}, where a column has one dimension")
+    return _flat_column(*unmasked(array))
+
+
+def _flat_column(values: NDArray[Any], mask: Mask) -> Column:
     return (NumberColumn if values.dtype.kind in "biuf" else ObjectColumn)(values, mask)
 
 
 def array_frame(array: NDArray[Any]) -> Frame:
     """A two-dimensional array."""
     rows, width = array.shape
-    if type(array) is not np.ndarray:  # a column of an `np.matrix` would not be flat
-        array = np.ma.MaskedArray(*unmasked(array))  # type: ignore[arg-type,unused-ignore]
-    return Frame(Family.ARRAY, width, None, rows, lambda k: array_column(array[:, k]))
+    values, mask = unmasked(array)
+
+    def column(position: int) -> Column:
+        return _flat_column(values[:, position], None if mask is None else mask[:, position])
+
+    return Frame(Family.ARRAY, width, None, rows, column)
 
 
 def structured_frame(array: NDArray[Any]) -> Frame:
@@ -72,6 +77,8 @@ class _ArrayColumn(Column):
         return f"values of type {self.values.dtype}"
 
     def _slice(self, start: int, stop: int) -> tuple[NDArray[Any], Mask]:
+        if stop - start == self.rows:
+            return self.values, self.mask
         return self.values[start:stop], None if self.mask is None else self.mask[start:stop]
 
 
@@ -143,11 +150,18 @@ class ObjectColumn(_ArrayColumn):
 
     def _items(self, start: int, stop: int) -> list[Any]:
         values, mask = self._slice(start, stop)
-        return list((values if mask is None else np.where(mask, None, values)).tolist())  # type: ignore[call-overload,unused-ignore]
+        items: list[Any] = values.tolist()
+        if mask is None:
+            return items
+        return [None if hidden else item for item, hidden in zip(items, mask, strict=True)]
 
 
 def is_null(item: Any) -> bool:
-    return _held_by(type(item)) is Holds.NOTHING or bool(item != item)
+    return _is_nothing(type(item)) or bool(item != item)
+
+
+def _is_nothing(cls: type) -> bool:
+    return cls is type(None) or "pandas.NAType" in lineage(cls)
 
 
 def _plain(item: Any) -> Any:
@@ -156,11 +170,11 @@ def _plain(item: Any) -> Any:
     return item.item() if isinstance(item, np.generic) else item
 
 
-@cache
 def _held_by(cls: type) -> Holds:
-    if cls is type(None) or "pandas.NAType" in lineage(cls):
+    if _is_nothing(cls):
         return Holds.NOTHING
     if issubclass(cls, str | bytes):
         return Holds.TEXT
-    is_number = issubclass(cls, Real | Decimal | np.bool_) and cls is not np.timedelta64
-    return Holds.NUMBERS if is_number else Holds.OTHER
+    if issubclass(cls, np.timedelta64):  # which counts as an integer
+        return Holds.OTHER
+    return Holds.NUMBERS if issubclass(cls, Real | Decimal | np.bool_) else Holds.OTHER

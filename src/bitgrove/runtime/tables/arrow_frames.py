@@ -20,6 +20,7 @@ from bitgrove.runtime.tables.column import (
     Run,
     arrow_run,
     is_fragmented,
+    is_mostly_unused,
     null_run,
 )
 from bitgrove.targets.llvm.toolchain import LOCK
@@ -82,14 +83,22 @@ class ArrowColumn(Column):
             if self.holds is not Holds.CATEGORIES:
                 inexact = self.holds is Holds.NUMBERS and self.stored is None
                 array = _joined(array.cast("float64") if inexact else array).dictionary_encode()
-            return [self._codes(chunk) for chunk in _chunks(array)]
+            return [self._codes(chunk, declared) for chunk in _chunks(array)]
 
-    def _codes(self, chunk: Any) -> Coded:
+    def _codes(self, chunk: Any, declared: bool) -> Coded:
         dictionary, indices = chunk.dictionary, chunk.indices
+        run = _run(indices, np.dtype(str(indices.type)))
+        if is_mostly_unused(len(dictionary), self.rows) and not declared:
+            used = list(set(indices.to_pylist()) - {None})
+            values = [dictionary[code].as_py() for code in used]
+            return run, Labels(self._with_own_null(values), np.array(used, np.int64))
         if self._dictionary is None or not dictionary.equals(self._dictionary):
-            values = [self.null if value is None else value for value in dictionary.to_pylist()]
-            self._dictionary, self._labels = dictionary, Labels(values)
-        return _run(indices, np.dtype(str(indices.type))), self._labels
+            self._dictionary = dictionary
+            self._labels = Labels(self._with_own_null(dictionary.to_pylist()))
+        return run, self._labels
+
+    def _with_own_null(self, values: list[Any]) -> list[Any]:
+        return [self.null if value is None else value for value in values]
 
     def _slice(self, start: int, stop: int) -> Any:
         return self.array if stop - start == self.rows else self.array.slice(start, stop - start)

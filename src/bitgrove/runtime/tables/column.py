@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ FLOAT64: DType = np.dtype(np.float64)
 KIND_OF = {type.dtype: KINDS.index(U8 if type.is_bool else type) for type in KINDS}
 BITS = KINDS.index(BOOL)
 
+_FEW_ROWS, _FEW_VALUES = 1 << 10, 1 << 18
+_EXACT_INTEGERS = np.float64(2**53)
 _FEW_CHUNKS = 4
 _SHORT_CHUNK_ROWS = 8192
 
@@ -42,7 +44,7 @@ class Labels(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Consecutive rows of a column. `sources.columns.Word` explains the fields."""
+    """Consecutive rows of a column. The inner fields are a descriptor's `Word`s, in order."""
 
     rows: int
     kind: int
@@ -99,7 +101,20 @@ class Frame:
     rows: int | None  # None if the columns that are used decide it
     column: Callable[[int], Column]
     # The columns at some positions as one array of numbers, or None unless that is cheaper.
-    matrix: Callable[[Sequence[int]], NDArray[Any] | None] = lambda positions: None
+    # The second argument allows columns of different types to take a common one.
+    matrix: Callable[[Sequence[int], bool], NDArray[Any] | None] = lambda *_: None
+
+
+def is_small(rows: int, width: int) -> bool:
+    """Whether copying a frame costs less than describing its columns."""
+    return rows <= _FEW_ROWS and rows * width <= _FEW_VALUES
+
+
+def picked(values: NDArray[Any], positions: Sequence[int]) -> NDArray[Any] | None:
+    """Some columns of a small copy; None if making it may have rounded an integer."""
+    if values.dtype.kind not in "biuf" or np.count_nonzero(np.abs(values) >= _EXACT_INTEGERS):
+        return None
+    return values if positions == range(values.shape[1]) else values[:, positions]
 
 
 def run_of(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Run:
@@ -132,8 +147,15 @@ def is_fragmented(rows: int, chunks: int) -> bool:
     return chunks > _FEW_CHUNKS and rows < chunks * _SHORT_CHUNK_ROWS
 
 
-@cache
-def lineage(cls: type) -> frozenset[str]:
+def is_mostly_unused(categories: int, rows: int) -> bool:
+    """Whether finding the categories in use costs less than coding them all."""
+    return categories > 4 * rows
+
+
+def _lineage(cls: type) -> frozenset[str]:
     """Names such as "pandas" and "pandas.Series", which identify a class without an import."""
     packages = [(base.__module__.partition(".")[0], base.__name__) for base in cls.__mro__]
     return frozenset(name for package, own in packages for name in (package, f"{package}.{own}"))
+
+
+lineage: Callable[[type], frozenset[str]] = lru_cache(maxsize=256)(_lineage)

@@ -1,6 +1,6 @@
 """pandas, whose arrays are NumPy's or Arrow's underneath.
 
-Its public ways to reach a column cost more than scoring a row. So two private ones are used
+Its public ways to reach a column cost more than scoring a row. So private ones are used
 where they exist, and the public ones otherwise.
 """
 
@@ -15,6 +15,7 @@ from bitgrove.errors import InputError
 from bitgrove.runtime.tables.arrays import NumberColumn, array_column
 from bitgrove.runtime.tables.arrow_frames import ArrowColumn
 from bitgrove.runtime.tables.column import (
+    KIND_OF,
     Coded,
     Column,
     DType,
@@ -23,7 +24,10 @@ from bitgrove.runtime.tables.column import (
     Holds,
     Labels,
     Run,
+    is_mostly_unused,
+    is_small,
     lineage,
+    picked,
     run_of,
 )
 
@@ -31,17 +35,20 @@ from bitgrove.runtime.tables.column import (
 def pandas_frame(frame: Any) -> Frame:
     names = frame.columns.tolist()
     array_at = getattr(frame, "_get_column_array", None) or (lambda k: frame.iloc[:, k])
+    rows, width = frame.shape
 
-    def matrix(positions: Sequence[int]) -> NDArray[Any] | None:
-        """A frame that is a single block is an array already."""
-        blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
-        if len(blocks) != 1 or positions != range(len(names)):
+    def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
+        blocks: Sequence[Any] = getattr(getattr(frame, "_mgr", None), "blocks", ())
+        dtypes = {block.values.dtype for block in blocks}
+        if not dtypes or not all(isinstance(t, np.dtype) and t in KIND_OF for t in dtypes):
             return None
-        return frame.to_numpy() if type(blocks[0].values) is np.ndarray else None
+        if len(blocks) == 1 and positions == range(width):
+            return np.asarray(frame.to_numpy())  # a view
+        if is_small(rows, width) and (may_widen or len(dtypes) == 1):
+            return picked(frame.to_numpy(np.result_type(*dtypes)), positions)
+        return None
 
-    return Frame(
-        Family.PANDAS, len(names), names, len(frame), lambda k: pandas_column(array_at(k)), matrix
-    )
+    return Frame(Family.PANDAS, width, names, rows, lambda k: pandas_column(array_at(k)), matrix)
 
 
 def pandas_column(values: Any) -> Column:
@@ -77,7 +84,7 @@ class _Categorical(Column):
         codes, count = self.codes[start:stop], len(self.categories)
         if codes.min() < -1 or codes.max() >= count:
             raise InputError("is damaged: it has a category code out of range")
-        if count > 4 * len(codes) and not declared:
+        if is_mostly_unused(count, len(codes)) and not declared:
             used = np.unique(codes[codes >= 0])
             return [(run_of(codes), Labels(self.categories.take(used).tolist(), used))]
         self._labels = self._labels or Labels(self.categories.tolist())

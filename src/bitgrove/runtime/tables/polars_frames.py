@@ -19,7 +19,9 @@ from bitgrove.runtime.tables.column import (
     Labels,
     Run,
     is_fragmented,
+    is_small,
     null_run,
+    picked,
 )
 
 # By the name of a type's class.
@@ -31,21 +33,20 @@ _HOLDS = {
     **dict.fromkeys(["String", "Binary"], Holds.TEXT),
     "Null": Holds.NOTHING,
 }
-
-# Polars copies this many values in less time than it takes to export their columns.
-_FEW_VALUES = 1 << 15
+_FLOATS = {"Float32", "Float64"}
 
 
 def polars_frame(frame: Any) -> Frame:
     rows, width = frame.shape
 
-    def matrix(positions: Sequence[int]) -> NDArray[Any] | None:
-        if rows * width > _FEW_VALUES:
+    def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
+        if not is_small(rows, width):
             return None
-        if {type(dtype).__name__ for dtype in frame.dtypes} not in ({"Float32"}, {"Float64"}):
-            return None
-        values: NDArray[Any] = frame.to_numpy()
-        return values if positions == range(width) else values[:, positions]
+        types = {type(dtype).__name__ for dtype in frame.dtypes}
+        # Without a float among them, Polars may find no common type that NumPy has.
+        if types <= _STORED.keys() and types & _FLOATS and (may_widen or len(types) == 1):
+            return picked(frame.to_numpy(), positions)
+        return None
 
     return Frame(
         Family.ARROW, width, frame.columns, rows, lambda k: PolarsColumn(frame.to_series(k)), matrix

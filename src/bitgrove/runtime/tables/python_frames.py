@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bitgrove.errors import InputError
 from bitgrove.runtime.tables.arrays import ObjectColumn, array_column
 from bitgrove.runtime.tables.arrow_frames import ArrowColumn
-from bitgrove.runtime.tables.column import Column, Family, Frame, lineage
+from bitgrove.runtime.tables.column import Column, Family, Frame, lineage, picked
 from bitgrove.runtime.tables.pandas_frames import pandas_column
 from bitgrove.runtime.tables.polars_frames import PolarsColumn
 
@@ -29,11 +29,11 @@ def array_of(items: Any) -> NDArray[Any]:
 def named_frame(names: Sequence[Any], values: Sequence[Any]) -> Frame:
     """Each value is a column, or all that are used are scalars, which make one row."""
 
-    def matrix(positions: Sequence[int]) -> NDArray[Any] | None:
+    def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
         row = [values[k] for k in positions]
         if not _PLAIN_NUMBERS.issuperset(map(type, row)):
             return None
-        return np.array([row])
+        return picked(np.array([row]), range(len(row)))
 
     return Frame(Family.PYTHON, len(names), names, None, lambda k: _column_of(values[k]), matrix)
 

@@ -30,10 +30,11 @@ class Schema:
         self._vocabularies: dict[int, Coder] = {}
         if preprocessing:
             self.fixed_type = F64
-            if len(getattr(preprocessing, "used_inputs", self.needed)) < self.width:
+            if len(preprocessing.used_inputs) < self.width:
                 self.needed = preprocessing.used_inputs
             self.coders = {k: Coder(coder.codes) for k, coder in preprocessing.coders.items()}
             self._lists, self._lists_in_order = {}, None
+        self.minds_dtypes = preprocessing is not None  # it computes in each column's own type
         self.has_categories = bool(self.coders or self._lists or self._lists_in_order)
 
     @classmethod
@@ -58,7 +59,7 @@ class Schema:
     def keeps_edge(self) -> NDArray[np.bool_]:
         """The features in which a sparse -ALMOST_ZERO goes another way than zero does."""
         forest, keeps = self.forest, np.zeros(self.width, bool)
-        if getattr(self.rules, "sparse_keeps_tiny", False) and self.fixed_type is None:
+        if self.rules.sparse_keeps_tiny and self.fixed_type is None:
             keeps[forest.feature[forest.threshold == -ALMOST_ZERO]] = True
             keeps[forest.feature[forest.split == Split.NONZERO_AT_LEAST]] = False
         return keeps

@@ -51,7 +51,7 @@ class SparseTable(Table):
         own = [part.dtype for part in self.parts]
         types: Iterable[Type] = map(read_as, own if self.in_place else self._converted_types)
         offset_type, index_type, value_type = types
-        sums = getattr(self.schema.rules, "casts_sum_duplicates", False) and own[2] != np.float32
+        sums = self.schema.rules.casts_sum_duplicates and own[2] != np.float32
         return SparseSource(offset_type, index_type, value_type, sums)
 
     @property

@@ -1,7 +1,7 @@
 """A table that has been matched to a model, and the kernel arguments for its rows."""
 
+import struct
 from abc import ABC, abstractmethod
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -37,7 +37,7 @@ Piece = tuple[int, int, Arguments]
 _PIECE_BYTES = 4 << 20
 _PIECE_ROWS = 1 << 15
 
-_WORDS = len(Word)
+_DESCRIPTOR = struct.Struct(f"={len(Word)}q")
 
 
 class Table(ABC):
@@ -86,7 +86,8 @@ class MatrixTable(Table):
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
-        return (self.matrix.dtype.newbyteorder("="),) * self.matrix.shape[1]
+        _, width = self.matrix.shape
+        return (self.matrix.dtype.newbyteorder("="),) * int(width)
 
     def source(self, vector_bytes: int) -> Source:
         loaded = read_as(self.matrix.dtype) if self.in_place else self.type
@@ -196,14 +197,14 @@ class _Descriptors:
 
     def __init__(self, rows: int) -> None:
         self.rows, self.row = rows, 0
-        self.words, self.first_run = array("q"), array("q", [0])
+        self.packed: list[bytes] = []
+        self.first_run = [0]
         self.owners: list[Any] = []
 
     def add(self, run: Run, meanings: int = 0, n_codes: int = 0) -> None:
-        rows, *storage, owner = run
-        self.words.extend((self.row, self.row + rows, *storage, meanings, n_codes))
-        self.owners.append(owner)
-        self.row += rows
+        start, self.row = self.row, self.row + run.rows
+        self.packed.append(_DESCRIPTOR.pack(start, self.row, *run[1:-1], meanings, n_codes))
+        self.owners.append(run.owner)
 
     def add_coded(self, column: Column, coder: Coder, start: int, stop: int) -> None:
         latest, table = None, (0, 0)
@@ -217,12 +218,12 @@ class _Descriptors:
     def end_column(self) -> None:
         if self.row != self.rows:  # the kernel relies on this
             raise InputError(f"is damaged: its chunks hold {self.row} rows, not {self.rows}")
-        self.first_run.append(len(self.words) // _WORDS)
+        self.first_run.append(len(self.packed))
         self.row = 0
 
     def arguments(self) -> Arguments:
         return {
-            "runs": np.frombuffer(self.words, np.int64),
-            "first_run": np.frombuffer(self.first_run, np.int64),
+            "runs": np.frombuffer(b"".join(self.packed), np.int64),
+            "first_run": np.array(self.first_run, np.int64),
             "owners": self.owners,
         }

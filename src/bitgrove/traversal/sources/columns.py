@@ -43,7 +43,7 @@ class Word(IntEnum):
 
 @dataclass(frozen=True)
 class ColumnsSource:
-    """Takes `runs`, the descriptors, and `first_run`: each feature's first, and one past the end."""
+    """Takes the descriptors as `runs`, and `first_run`: each feature's first, and then the end."""
 
     def emit(self, b: Builder, block: Block, first_row: Expr, rows: Expr) -> None:
         function = _stage(block.layout)
