@@ -38,7 +38,7 @@ _BROADCASTS = Pass("broadcasts", simplify_broadcasts)
 
 DATAFLOW_PASSES: tuple[Pass[Graph], ...] = (
     # First, so that the others see across imports. `limit` is the most steps that are inlined.
-    Pass("inline", inline_imports, {"limit": INLINE_LIMIT}, required=True),
+    Pass("imports", inline_imports, {"limit": INLINE_LIMIT}, required=True),
     _CONSTANTS,
     # A subscript may be constant only once it is folded.
     Pass("tuples", canonicalise_tuples),
