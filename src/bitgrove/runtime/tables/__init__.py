@@ -17,7 +17,7 @@ from bitgrove.runtime.tables.arrow_frames import arrow_frame, exported_frame
 from bitgrove.runtime.tables.column import Frame, lineage
 from bitgrove.runtime.tables.pandas_frames import pandas_frame
 from bitgrove.runtime.tables.polars_frames import polars_frame
-from bitgrove.runtime.tables.python_frames import array_of, named_frame, records_frame
+from bitgrove.runtime.tables.python_frames import array_of, as_record, named_frame, records_frame
 from bitgrove.runtime.tables.schema import Schema
 from bitgrove.runtime.tables.sparse import SparseTable
 from bitgrove.runtime.tables.table import ColumnsTable, MatrixTable, Table
@@ -50,7 +50,7 @@ def _view_of(X: Any, classes: frozenset[str], schema: Schema) -> Frame | NDArray
     if isinstance(X, tuple) and hasattr(X, "_fields"):
         return named_frame(X._fields, X)
     if isinstance(X, list | tuple):
-        return records_frame(X) if X and isinstance(X[0], Mapping) else _array_of(X)
+        return records_frame(X) if X and as_record(X[0]) is not None else _array_of(X)
     if isinstance(X, np.void):
         return np.asarray(X)
     if "pandas.Series" in classes:

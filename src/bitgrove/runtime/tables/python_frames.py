@@ -19,6 +19,8 @@ _PLAIN_NUMBERS = {float, int, bool, np.float64}
 def array_of(items: Any) -> NDArray[Any]:
     """As NumPy converts a list, except that numbers beside text stay numbers."""
     try:
+        if isinstance(items, list | tuple) and items and hasattr(items[0], "filled"):
+            return np.ma.array(items)  # which keeps the masks of its rows
         array = np.asarray(items)
         mixed = array.dtype.kind in "US" and isinstance(items, Sequence)
         return np.array(items, object) if mixed else array
@@ -38,9 +40,21 @@ def named_frame(names: Sequence[Any], values: Sequence[Any]) -> Frame:
     return Frame(Family.PYTHON, len(names), names, None, lambda k: _column_of(values[k]), matrix)
 
 
-def records_frame(records: Sequence[Any]) -> Frame:
+def as_record(row: Any) -> Mapping[Any, Any] | None:
+    """None unless a row names its values."""
+    if isinstance(row, Mapping):
+        return row
+    if isinstance(row, tuple) and hasattr(row, "_fields"):
+        return dict(zip(row._fields, row, strict=True))
+    if "pandas.Series" in lineage(type(row)) and row.index.is_unique:
+        return dict(row.items())
+    return None
+
+
+def records_frame(rows: Sequence[Any]) -> Frame:
     """The first record gives the names."""
-    if not all(isinstance(record, Mapping) for record in records):
+    records = [record for record in map(as_record, rows) if record is not None]
+    if len(records) != len(rows):
         raise InputError("the list mixes dicts with other kinds of row")
     names = list(records[0])
 
