@@ -5,9 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
-from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.compiler import check_stage
+from bitgrove.errors import ArgumentTypeError
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Driver, Setting
 from bitgrove.loops.printer import print_function
@@ -22,12 +24,19 @@ from bitgrove.targets.vliw.layout import Arguments, Layout, Span, span_of
 from bitgrove.targets.vliw.simulator import Simulator
 
 # A program may be of any length, and a load slot is scarcer than a select.
-DEFAULT_SETTINGS: Mapping[str, Setting] = {"unroll.budget": 200_000, "tree-level-cache.levels": 4}
+DEFAULT_SETTINGS: Mapping[str, Setting] = {"unroll.budget": 300_000, "tree-level-cache.levels": 4}
+
+_KEPT_PROGRAMS = 16  # for each function
 
 
 class Compiled(NamedTuple):
     program: Program
     counters: Counter[str]  # by `PASS.COUNTER`
+
+
+class _Specialised(NamedTuple):
+    function: ir.Function
+    compiled: Compiled
 
 
 class VliwCompiler:
@@ -42,6 +51,7 @@ class VliwCompiler:
         self.settings = pass_settings(self.options)
         check_pass_settings(self.settings)
         self.verifies = bool(os.environ.get("BITGROVE_VERIFY"))
+        self._latest: dict[str, _Specialised] = {}  # by the text of the function that ran
 
     def driver(self, defaults: Mapping[str, Setting] = DEFAULT_SETTINGS) -> Driver:
         return Driver(self.machine, {**defaults, **self.settings})
@@ -69,29 +79,37 @@ class VliwCompiler:
 
         Fixing those gives loops their counts, and lets their counters take one word, not two.
         """
-        programs: dict[object, Program] = {}
+        text = print_function(function)
         buffers = [param.name for param in function.params if isinstance(param, ir.Buffer)]
         sizes = [p for p in function.params if p.name not in buffers and _is_wide_integer(p)]
 
+        @lru_cache(maxsize=_KEPT_PROGRAMS)
+        def prepare(spans: tuple[Span, ...], numbers: tuple[int, ...]) -> _Specialised:
+            fixed = _fix(function, dict(zip(sizes, numbers, strict=True)))
+            return _Specialised(fixed, self.compile(fixed, dict(zip(buffers, spans, strict=True))))
+
         def run(arguments: Arguments) -> Simulator:
-            spans = {name: span_of(arguments[name]) for name in buffers}
-            fixed: Substitution = {p: ir.Const(p.type, int(arguments[p.name])) for p in sizes}
-            key = *spans.values(), *fixed.values()
-            if key not in programs:
-                programs[key] = self.compile(_specialise(function, fixed), spans).program
-            return programs[key].run(arguments)
+            spans = tuple(span_of(arguments[name]) for name in buffers)
+            self._latest[text] = latest = prepare(
+                spans, tuple(int(arguments[p.name]) for p in sizes)
+            )
+            return latest.compiled.program.run(arguments)
 
         return run
 
     def explain(self, function: ir.Function, stage: str) -> str:
-        """The text of "loops" or "asm", or of LoopIR after the pass named `stage`."""
-        if stage == "loops":
-            return print_function(function)
-        if stage == "asm":
-            return self.compile(function).program.to_json()
+        """The text of "loops" or "asm", or of LoopIR after the pass named `stage`.
+
+        A function that has run is shown with the sizes of its latest call.
+        """
         ends = {each.name: end for end, each in enumerate(VLIW_PASSES, 1)}
-        if stage not in ends:
-            raise OptionError(f"unknown stage {stage!r}; use loops, {', '.join(ends)} or asm")
+        check_stage(stage, ["loops", *ends, "asm"])
+        text = print_function(function)
+        if stage == "loops":
+            return text
+        function, compiled = self._latest.get(text, (function, None))
+        if stage == "asm":
+            return (compiled or self.compile(function)).program.to_json()
         return print_function(self.driver().run(VLIW_PASSES[: ends[stage]], function))
 
 
@@ -99,10 +117,10 @@ def _is_wide_integer(value: ir.Value) -> bool:
     return value.type.is_integer and is_wide(value.type) and not value.type.is_vector
 
 
-def _specialise(function: ir.Function, fixed: Substitution) -> ir.Function:
-    if not fixed:
-        return function
-    params, renamed = tuple(param for param in function.params if param not in fixed), dict(fixed)
+def _fix(function: ir.Function, numbers: Mapping[ir.Value, int]) -> ir.Function:
+    """The function with literals in place of some of its parameters."""
+    renamed: Substitution = {param: ir.Const(param.type, n) for param, n in numbers.items()}
+    params = tuple(param for param in function.params if param not in numbers)
     nodes = tuple(clone(node, renamed) for node in function.body.nodes)
     return ir.Function(function.name, ir.Region(params, nodes))
 

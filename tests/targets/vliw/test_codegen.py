@@ -1,5 +1,8 @@
 """Compiled programs agree with the interpreter, and what the machine cannot do is refused."""
 
+from functools import reduce
+from operator import xor
+
 import numpy as np
 import pytest
 
@@ -53,6 +56,11 @@ def test_random_programs_on_other_integers(seed):
     if outcome(function, arguments) == "refused":
         pytest.skip("it may have broken an assumption, which this target takes on trust")
     assert_agrees(function, arguments, simulated(), unoptimised)
+
+
+@pytest.mark.parametrize("seed", range(100, 115))
+def test_random_programs_after_the_loop_vectoriser(seed):
+    assert_agrees(*random_program(seed, words_only=True), as_vectors)
 
 
 def every_operation(type, lanes, narrowed):
@@ -171,6 +179,31 @@ def test_sizes_and_strides_are_fixed_at_the_call():
         machine = run({"x": x, "out": out, "stride": x.strides[0] // 4, "count": len(x)})
         assert out.tolist() == (x * 3 + 1).tolist()
         assert machine.slots_used["store"] == len(x) // 8 + len(x) % 8
+
+
+def test_a_call_writes_back_only_what_it_changed():
+    b = Builder("first")
+    out = b.array("out", BOOL, writable=True, extent=3)
+    b.pause()
+    out[0] = True
+    raw = np.array([7, 7, 7], np.uint8)
+    program = VliwCompiler().compile(b.finish()).program
+    program.run({"out": raw.view(bool)}, on_pause=lambda _: raw.put(1, 0))
+    assert raw.tolist() == [1, 0, 7]
+
+
+def test_selects_move_to_the_vector_engine_when_flow_is_the_busiest():
+    b = Builder("flags")
+    data, table = b.array("data", U32, writable=True), b.array("table", U32)
+    with b.loop(0, 256) as i:
+        arms = (b.select(data[i] < 9 * k, table[k], table[k + 1]) for k in range(1, 5))
+        data[i] = reduce(xor, arms)
+    arguments = {
+        "data": np.arange(256, dtype=np.uint32) % 50,
+        "table": np.uint32([9, 4, 77, 1, 8, 2]),
+    }
+    assert_agrees(b.finish(), arguments, simulated())
+    assert simulated()(b.finish(), arguments).cycles < 4 * 256 // 8
 
 
 def held_at_once(count):

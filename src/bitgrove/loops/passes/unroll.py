@@ -1,4 +1,7 @@
-"""Unrolls loops as their `unroll` hint asks, or every counted loop that fits a budget of nodes."""
+"""Unrolls loops as their `unroll` hint asks, or every counted loop that fits a budget of nodes.
+
+An innermost loop that is too long for the budget is unrolled by a factor that suits it.
+"""
 
 from collections.abc import Sequence
 
@@ -16,6 +19,8 @@ from bitgrove.loops.rewrite import (
     substitute,
     trip_count,
 )
+
+_MIN_FACTOR, _MAX_FACTOR = 8, 128
 
 
 def unroll_loops(function: ir.Function, context: Context) -> ir.Function:
@@ -41,6 +46,9 @@ class _Unroller(Rewriter):
             self.unroll_fully(node, trips)
         elif node.unroll > 1 and not node.wants_lanes and node.start.type.bits >= 32:
             self.unroll_by_factor(node)
+        elif self.budget and trips and (factor := _factor(node, trips, self.budget)) >= _MIN_FACTOR:
+            self.budget -= factor * len(node.body.nodes)
+            self.unroll_by_factor(changed(node, unroll=factor))
         else:
             self.emit(self.descend(node))
 
@@ -84,6 +92,14 @@ class _Unroller(Rewriter):
         renamed = dict(zip(loop.body.params, (counter, *carried), strict=True))
         nodes = tuple([clone(node, renamed) for node in loop.body.nodes])
         return self.inline(ir.Region((), nodes, substitute(loop.body.yields, renamed)))
+
+
+def _factor(loop: ir.For, trips: int, budget: int) -> int:
+    """A power of two, so that vectors divide it."""
+    if loop.start.type.bits < 32 or any(node.regions for node in loop.body.nodes):
+        return 1
+    most = min(_MAX_FACTOR, trips // 2, budget // max(len(loop.body.nodes), 1))
+    return 1 << most.bit_length() >> 1
 
 
 def _unrolled_size(node: ir.Node) -> int:

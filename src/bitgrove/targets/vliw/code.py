@@ -43,6 +43,7 @@ class Instruction:
     sources: tuple[Words, ...] = ()
     literal: int | Block | None = None
     touch: Touch | None = None  # for an access to memory that may change
+    alternative: Instruction | None = None  # the same work on another engine
 
 
 @dataclass(eq=False)
@@ -132,6 +133,16 @@ class Writer:
             return self.apply(name, *(operand[:1] for operand in full)) * count
         parts = (self._apply(name, *(x[part] for x in full)) for part in chunks(count))
         return tuple(lane for part in parts for lane in part)
+
+    def select_by_flag(self, flag: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        """Where `flag` is 0 or 1 and all lanes have the same arms, a multiply-add would do too."""
+        if len(flag) != LANES or len(set(flag)) == 1 or len({*a}) > 1 or len({*b}) > 1:
+            return self.apply("select", flag, a, b)
+        sources = tuple(map(self.place, (flag, self.apply("-", a, b), b)))
+        self.emit("flow", "vselect", target := variable(LANES), sources[0], a, sources[2])
+        alternative = Instruction("valu", "multiply_add", target, sources)
+        self.blocks[-1].instructions[-1].alternative = alternative
+        return target
 
     def _apply(self, name: str, *operands: Lanes) -> Lanes:
         is_vector = len(operands[0]) > 1

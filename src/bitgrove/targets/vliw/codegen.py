@@ -9,6 +9,7 @@ from itertools import accumulate
 from bitgrove.errors import UnsupportedError
 from bitgrove.loops import ir
 from bitgrove.targets.vliw.allocator import allocate
+from bitgrove.targets.vliw.balance import balance_selects
 from bitgrove.targets.vliw.code import Block, Instruction, Register
 from bitgrove.targets.vliw.dependences import Graph
 from bitgrove.targets.vliw.isa import SCRATCH_WORDS, Bundle, Slot
@@ -50,7 +51,7 @@ class Program:
         if machine.trace:
             failure = self.failures[machine.trace[0]]
             raise failure.error(failure.message)
-        self.layout.unpack(machine.memory, arguments)
+        self.layout.unpack(memory, machine.memory, arguments)
         return machine
 
 
@@ -58,8 +59,9 @@ def generate(function: ir.Function, layout: Layout) -> Program:
     for shares in (True, False):
         selector = Selector(function, layout, shares)
         blocks = selector.writer.blocks
-        exported = _crossing(blocks)
-        graphs = [Graph(block, exported) for block in blocks]
+        for block, graph in zip(blocks, _graphs(blocks), strict=True):
+            balance_selects(block, graph.instructions)
+        graphs = _graphs(blocks)
         for window in _WINDOWS:
             code = [_best_schedule(graph, window) for graph in graphs]
             bounds = list(accumulate(map(len, code), initial=0))
@@ -79,14 +81,14 @@ def generate(function: ir.Function, layout: Layout) -> Program:
     )
 
 
-def _crossing(blocks: Sequence[Block]) -> set[Register]:
-    """The registers that more than one block uses."""
+def _graphs(blocks: Sequence[Block]) -> list[Graph]:
     users: Counter[Register] = Counter()
     for block in blocks:
         instructions = [*block.instructions, *filter(None, [block.exit])]
         operands = (words for each in instructions for words in (each.target, *each.sources))
         users.update({words[0].register for words in operands if words})
-    return {register for register, count in users.items() if count > 1}
+    crossing = {register for register, count in users.items() if count > 1}
+    return [Graph(block, crossing) for block in blocks]
 
 
 def _best_schedule(graph: Graph, window: int | None) -> _Code:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bitgrove.errors import InputError, UnsupportedError
 from bitgrove.loops import ir
-from bitgrove.loops.types import Type
+from bitgrove.loops.types import U8, Type
 from bitgrove.targets.vliw.arithmetic import is_wide, lacks
 
 MAX_MEMORY_WORDS = 1 << 24
@@ -49,13 +49,12 @@ class Layout:
             memory += (elements.view(np.uint32) if is_wide(param.type) else elements).tolist()
         return memory
 
-    def unpack(self, memory: Sequence[int], arguments: Arguments) -> None:
-        """Copies what the program may have changed to the arrays."""
+    def unpack(self, before: Sequence[int], after: Sequence[int], arguments: Arguments) -> None:
+        """Copies only what the program changed, since other threads may fill the rest."""
         for param in self.params:
             if isinstance(param, ir.Buffer) and not param.read_only:
-                words, dtype = np.array(memory[self.words[param.name]], np.uint32), param.type.dtype
-                elements = self._elements(param, arguments[param.name])
-                elements[:] = words.view(dtype) if is_wide(param.type) else words.astype(dtype)
+                old, new = (_decode(m[self.words[param.name]], param.type) for m in (before, after))
+                np.copyto(self._elements(param, arguments[param.name]), new, where=old != new)
 
     def _elements(self, param: ir.Value, argument: Any) -> NDArray[Any]:
         """All that an array of any strides spans, in the order of its addresses."""
@@ -69,7 +68,17 @@ class Layout:
             )
         array = np.atleast_1d(argument)
         rising = array[tuple(slice(None, None, -1 if step < 0 else 1) for step in array.strides)]
-        return as_strided(rising, span[1:], (array.itemsize,)).view(param.type.dtype)
+        return as_strided(rising, span[1:], (array.itemsize,)).view(_stored_as(param.type))
+
+
+def _decode(words: Sequence[int], element: Type) -> NDArray[Any]:
+    array = np.array(words, np.int64).astype(np.uint32)
+    return array.view(element.dtype) if is_wide(element) else array.astype(_stored_as(element))
+
+
+def _stored_as(element: Type) -> np.dtype[Any]:
+    """A boolean as its byte, which in memory that is not yet written may be anything."""
+    return (U8 if element.is_bool else element).dtype
 
 
 def words_in(element: Type) -> int:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from bitgrove.targets.vliw.balance import least_cycles
 from bitgrove.targets.vliw.code import ZERO, Instruction
 from bitgrove.targets.vliw.dependences import Graph, Waits
 from bitgrove.targets.vliw.isa import LANES, SLOTS
@@ -42,7 +43,8 @@ class Schedule:
 
 def schedules(graph: Graph, window: int | None) -> Iterator[Schedule]:
     """Ways to run a block. None issues an instruction `window` or more places out of turn."""
-    count, bound = len(graph.instructions), _lower_bound(graph)
+    count = len(graph.instructions)
+    bound = least_cycles(Counter(instruction.engine for instruction in graph.instructions))
     heights = [0] * count
     for at in reversed(range(count)):
         heights[at] = max((heights[n] + delay for n, delay in graph.after[at].items()), default=0)
@@ -72,13 +74,6 @@ def _last_first(cycles: Sequence[Sequence[Issue]], forwards: bool) -> list[int]:
         sorted((i.position for i in cycle), reverse=not forwards) for cycle in cycles[::-1]
     )
     return list(dict.fromkeys(at for cycle in positions for at in cycle))
-
-
-def _lower_bound(graph: Graph) -> int:
-    used = Counter(instruction.engine for instruction in graph.instructions)
-    used["alu"] += LANES * used.pop("valu", 0)
-    slots = SLOTS | {"alu": SLOTS["alu"] + LANES * SLOTS["valu"]}
-    return max((-(-count // slots[engine]) for engine, count in used.items()), default=0)
 
 
 def _kind(instruction: Instruction) -> str:

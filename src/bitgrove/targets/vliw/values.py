@@ -6,7 +6,7 @@ import numpy as np
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
-from bitgrove.loops.ranges import Ranges
+from bitgrove.loops.ranges import Ranges, within
 from bitgrove.loops.rewrite import definitions, integer
 from bitgrove.targets.vliw.arithmetic import Arithmetic, is_wide
 from bitgrove.targets.vliw.code import Lanes, Words, Writer, variable
@@ -20,6 +20,7 @@ class Values:
     """Indexing gives a value's low words, or a buffer's address."""
 
     def __init__(self, function: ir.Function, writer: Writer) -> None:
+        self.writer = writer
         self.definitions = definitions(function.body)
         self.words = Arithmetic(writer, Ranges.of(function))
         self.pairs = WideArithmetic(self.words)
@@ -81,7 +82,9 @@ class Values:
         tests = self[test] * (a.type.lanes // test.type.lanes)
         if is_wide(a.type):
             return self.pairs.select(tests, self.pair(a), self.pair(b))
-        return self.words.apply("select", tests, self[a], self[b])
+        if within(self.words.ranges[test], (0, 1)):
+            return self.writer.select_by_flag(tests, self[a], self[b])
+        return self.writer.apply("select", tests, self[a], self[b])
 
     def shuffle(self, node: ir.Shuffle) -> Pair:
         halves = zip(*map(self.pair, node.operands), strict=True)

@@ -55,7 +55,8 @@ class WideArithmetic:
                 return Pair(*self.shift("<<", ">>", a.low, a.high, b))
             case Op.SHR:
                 sign = self.words.sign(a.high) if signed else 0
-                high, low = self.shift(">>", "<<", *reversed(self.flip(a, sign)), b)
+                low, high = self.flip(a, sign)
+                high, low = self.shift(">>", "<<", high, low, b)
                 return self.flip(Pair(low, high), sign)
             case Op.FLOORDIV | Op.MOD:
                 return self.divide(signed, a, b)[op is Op.MOD]
