@@ -30,4 +30,4 @@ def scoring_function(
     graph = compiler.driver().run(DATAFLOW_PASSES, scoring_graph(source, link))
     schedule = Schedule(graph)
     (phase,) = schedule.phases
-    return lower_phase(schedule, phase, {graph.outputs[0]: traversal}).function
+    return lower_phase(schedule, phase, compiler.machine, {graph.outputs[0]: traversal}).function

@@ -1,6 +1,6 @@
 """A program for each of the shared cases, under the case's name."""
 
-from bitgrove import language as bg
+import bitgrove as bg
 
 
 @bg.kernel

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from bitgrove import language as bg
+import bitgrove as bg
 from bitgrove.dataflow.call import Call
 from bitgrove.dataflow.interpreter import interpret
-from bitgrove.dataflow.program import Program
+from bitgrove.dataflow.program import Backend, Program
 from bitgrove.language.compiled import Deferred
 from bitgrove.language.tracing import Outputs
 from bitgrove.loops import interpreter as loops
@@ -37,7 +37,8 @@ def by_loop_interpreter(kernel, *args, **kwargs):
     def load(function, tables):
         return Deferred(partial(loops.interpret, function), tables)
 
-    arrays = Program(compiled.graph, load, compiled.choose).run(call, threads=1)
+    backend = Backend(compiled.compiler.machine, load, compiled.choose)
+    arrays = Program(compiled.graph, backend).run(call, threads=1)
     return compiled.assemble(call, Outputs(compiled.graph.outputs, arrays))
 
 

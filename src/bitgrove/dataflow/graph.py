@@ -8,8 +8,7 @@ here: tracing turns those into several nodes.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import cache
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -45,17 +44,13 @@ class Node:
     @property
     def attributes(self) -> dict[str, Any]:
         """What its class adds to a node."""
-        return {name: getattr(self, name) for name in _own_fields(type(self))}
+        names = list(self.__dataclass_fields__)[len(Node.__dataclass_fields__) :]
+        return {name: getattr(self, name) for name in names}
 
     @property
     def key(self) -> Hashable:
         """Nodes with equal keys have equal values."""
         return type(self), self.dtype, self.axes, self.operands, *self.attributes.values()
-
-
-@cache
-def _own_fields(kind: type) -> list[str]:
-    return [each.name for each in fields(kind)[len(fields(Node)) :]]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,7 +1,8 @@
 """Runs an optimised graph: allocates its results, and calls each phase on threads."""
 
+import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,24 +14,28 @@ from bitgrove.dataflow.lowering.phases import Lowered, lower_phase
 from bitgrove.dataflow.lowering.schedule import Kind, Partials, Phase, Schedule, sources
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
 from bitgrove.loops import ir
+from bitgrove.loops.machine import Machine
 from bitgrove.runtime.nested.arguments import Arguments
 from bitgrove.runtime.nested.schema import LABEL
 from bitgrove.runtime.threads import run_in_chunks
 from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.traversal import Traversal
 
-# Prepares a function with the arguments that never change. The result is used like a `Frame`.
-Load = Callable[[ir.Function, Mapping[str, Any]], Any]
-Choose = Callable[[g.Predict, int], Traversal]  # for a number of rows
-
 _TILE = 4096  # positions of the largest value stored, so that a tile stays in the cache
 _GRAIN = 1 << 16  # positions that are worth a call of their own
 
 
+class Backend(NamedTuple):
+    machine: Machine
+    # Compiles a function and binds the arguments that never change, giving the like of a `Frame`.
+    load: Callable[[ir.Function, Mapping[str, Any]], Any]
+    choose: Callable[[g.Predict, int], Traversal]  # for a number of rows
+
+
 class Program:
-    def __init__(self, graph: g.Graph, load: Load, choose: Choose) -> None:
+    def __init__(self, graph: g.Graph, backend: Backend) -> None:
         self.graph, self.schedule = graph, Schedule(graph)
-        self.phases = [_Runner(self.schedule, each, load, choose) for each in self.schedule.phases]
+        self.phases = [_Runner(self.schedule, each, backend) for each in self.schedule.phases]
         self._labels, self._separable = graph.labels, self.schedule.separable
         self._text = [n for n in graph.nodes if isinstance(n, g.Input) and n.dtype == LABEL]
 
@@ -58,8 +63,8 @@ class Program:
 class _Runner:
     """One phase, with a kernel for each choice of traversals that it has met."""
 
-    def __init__(self, schedule: Schedule, phase: Phase, load: Load, choose: Choose) -> None:
-        self.schedule, self.phase, self.load, self.choose = schedule, phase, load, choose
+    def __init__(self, schedule: Schedule, phase: Phase, backend: Backend) -> None:
+        self.schedule, self.phase, self.backend = schedule, phase, backend
         self.forests = [node for node in phase.nodes if isinstance(node, g.Predict)]
         self.sweeps = any(stage.kind is Kind.SWEEP for stage in phase.stages)
         self.stored = {
@@ -72,12 +77,12 @@ class _Runner:
     def traversals(self, call: Call | None) -> dict[g.Node, Traversal]:
         """Without data, those for a large batch."""
         return {
-            node: self.choose(node, int(np.prod(call.shape(node.rows))) if call else 1 << 20)
+            node: self.backend.choose(node, math.prod(call.shape(node.rows)) if call else 1 << 20)
             for node in self.forests
         }
 
     def lower(self, traversals: Mapping[g.Node, Traversal]) -> Lowered:
-        return lower_phase(self.schedule, self.phase, traversals)
+        return lower_phase(self.schedule, self.phase, self.backend.machine, traversals)
 
     def kernel(self, traversals: Mapping[g.Node, Traversal]) -> tuple[Lowered, Any]:
         key = tuple(traversals.values())
@@ -85,7 +90,10 @@ class _Runner:
             with LOCK:
                 if key not in self._kernels:
                     lowered = self.lower(traversals)
-                    self._kernels[key] = lowered, self.load(lowered.function, lowered.tables)
+                    self._kernels[key] = (
+                        lowered,
+                        self.backend.load(lowered.function, lowered.tables),
+                    )
         return self._kernels[key]
 
     def run(self, call: Call, whole: Mapping[g.Node, NDArray[Any]], threads: int) -> None:

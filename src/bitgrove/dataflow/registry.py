@@ -93,7 +93,7 @@ def _ufunc(ufunc: np.ufunc, code: Op | Callable[..., Expr], **more: Any) -> Func
     def emit(_: Site, *values: Expr) -> Expr:
         return values[0].apply(code, *values[1:]) if isinstance(code, Op) else code(*values)
 
-    defaults = {"evaluate": evaluate, "emit": emit, "costly": code in ops.C_MATHS}
+    defaults: dict[str, Any] = {"evaluate": evaluate, "emit": emit, "costly": code in ops.C_MATHS}
     return Function(
         ufunc.__name__, Kind.ELEMENTWISE, partial(_numpy_types, ufunc), **defaults | more
     )

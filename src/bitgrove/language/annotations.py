@@ -14,6 +14,7 @@ from bitgrove.runtime.nested.arguments import PYTHON_SCALARS, Arguments
 from bitgrove.runtime.nested.schema import ITEM, LABEL, Path, Storage, describe, spell
 
 _OFFSETS = np.dtype(np.int32)
+_HOLDS: dict[type, str] = {int: "iuf", float: "f"}  # the kinds of dtype for a Python number
 
 
 def array(item: Any, *shape: int | None) -> s.Schema:
@@ -31,7 +32,7 @@ def declared(annotation: Any, depth: int = 0) -> s.Schema | None:
     if isinstance(annotation, s.Array):
         return annotation
     if typing.get_origin(annotation) is list:
-        item = declared(*typing.get_args(annotation), depth + 1)
+        item = declared(typing.get_args(annotation)[0], depth + 1)
         return item and s.Array(item, offsets=_OFFSETS if depth else None)
     if typing.is_typeddict(annotation) or is_dataclass(annotation):
         annotation = typing.get_type_hints(annotation)
@@ -57,10 +58,9 @@ def add_declared(arguments: Arguments, path: Path, value: Any, schema: s.Schema)
         return s.Record(tuple(fields))
     if isinstance(schema, s.Array) and isinstance(value, list | tuple | range):
         value = _converted(value, schema, path)
-    elif isinstance(schema, s.Scalar) and type(value) in (int, float) and schema.dtype != LABEL:
-        if schema.dtype.kind == "f" or type(value) is int:
-            number = _converted(value, schema, path)
-            value = number.item() if schema.weak else number
+    elif isinstance(schema, s.Scalar) and schema.dtype.kind in _HOLDS.get(type(value), ""):
+        number = _converted(value, schema, path)
+        value = number.item() if schema.weak else number
     found = arguments.add(path, value)
     if not _conforms(found, schema, arguments, path):
         raise InputError(f"{spell(path)} is {describe(found)}, but is annotated {describe(schema)}")
@@ -68,12 +68,13 @@ def add_declared(arguments: Arguments, path: Path, value: Any, schema: s.Schema)
 
 
 def _converted(value: Any, schema: s.Schema, path: Path) -> Any:
-    leaf, shape = schema, []
+    leaf = schema
+    shape: list[int] = []
     while isinstance(leaf, s.Array) and leaf.offsets is None:
-        leaf, shape = leaf.item, [*shape, leaf.size or 0]
-    if isinstance(schema, s.Array) and not (
-        isinstance(leaf, s.Scalar) and leaf.dtype != LABEL and (len(shape) > 1 or None not in value)
-    ):
+        shape.append(leaf.size or 0)
+        leaf = leaf.item
+    is_numeric = isinstance(leaf, s.Scalar) and leaf.dtype != LABEL
+    if isinstance(schema, s.Array) and (not is_numeric or (len(shape) == 1 and None in value)):
         return arrow.chunked(value, path, arrow.type_of(schema.item))
     assert isinstance(leaf, s.Scalar)
     try:

@@ -9,7 +9,7 @@ from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axis
 from bitgrove.dataflow.call import Call
 from bitgrove.dataflow.printer import print_graph
-from bitgrove.dataflow.program import Program
+from bitgrove.dataflow.program import Backend, Program
 from bitgrove.dataflow.verifier import verify_graph
 from bitgrove.errors import OptionError
 from bitgrove.language.tracing import Assemble, Outputs
@@ -18,7 +18,6 @@ from bitgrove.loops.driver import Driver
 from bitgrove.loops.types import Type
 from bitgrove.options import Options, pass_settings
 from bitgrove.pipeline import DATAFLOW_PASSES
-from bitgrove.runtime.nested.segment import top_level
 from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Planner
 from bitgrove.traversal.traversal import Traversal
@@ -54,7 +53,7 @@ class Compiled:
         self.traced, self.assemble, self.compiler = traced, assemble, compiler
         verify = verify_graph if getattr(compiler, "verifies", False) else None
         self.graph = self.driver().run(DATAFLOW_PASSES, traced, verify=verify)
-        self.program = Program(self.graph, self._load, self.choose)
+        self.program = Program(self.graph, Backend(compiler.machine, self._load, self.choose))
         self._planners: dict[tuple[int, Type], Planner] = {}
 
     def driver(self) -> Driver:
@@ -77,21 +76,12 @@ class Compiled:
 
     def is_row_wise(self, argument: str) -> bool:
         """Whether row i of every result depends on no other row of an argument, nor on i."""
-
-        def is_its(axis: Axis) -> bool:
-            return any(each.path and top_level(each.path)[0] == argument for each in axis.arrays)
-
         roots = {output.axes[0] if output.axes else None for output in self.graph.outputs}
         root = roots.pop()
-        if roots or root not in self.program.schedule.separable or not (root and is_its(root)):
+        if roots or root is None or root not in self.program.schedule.separable:
             return False
-        others = [axis for axis in root.arrays if not (axis.path and axis.path[0] == argument)]
-        return not others and not any(
-            root in getattr(node, "over", ())
-            or getattr(node, "axis", None) is root
-            or any(axis.source is root is not axis for axis in node.axes)
-            for node in self.graph.nodes
-        )
+        is_its_own = all(axis.path and axis.path[0] == argument for axis in root.arrays)
+        return is_its_own and not any(_sees_all_of(root, node) for node in self.graph.nodes)
 
     def explain(self, stage: str, call: Call | None) -> str:
         names = [each.name for each in DATAFLOW_PASSES]
@@ -111,3 +101,12 @@ class Compiled:
     def _load(self, function: ir.Function, tables: Mapping[str, Any]) -> Any:
         code = self.compiler.load(function)
         return code.bind(tables) if hasattr(code, "bind") else Deferred(code, tables)
+
+
+def _sees_all_of(axis: Axis, node: g.Node) -> bool:
+    match node:
+        case g.Reduce():
+            return axis in node.over
+        case g.Index() | g.Size():
+            return node.axis.source is axis
+    return False

@@ -36,7 +36,6 @@ def import_kernel(
             keys[marker] = key
             return marker
 
-        # Other constants stay as they are, so that they can be offsets, axes and conditions.
         return _map_nodes(Value(constant(x)) if type(x) is float else x, mark, lazily=True)
 
     entered = {key: enter(key, x) for key, x in arguments.items()}
@@ -59,7 +58,7 @@ def _map_nodes(x: Any, function: Callable[[g.Node], g.Node], lazily: bool = Fals
     def each(item: Any) -> Any:
         return _map_nodes(item, function, lazily)
 
-    if (isinstance(x, Value) and x.term.literal is None and not x.term.blank) or _is_float(x, lazily):
+    if isinstance(x, Value) and _is_operand(x.term):
         node = function(x.term.node)
         valid = tuple(map(function, x.term.valid))
         return Value(replace(x.term, node=node, valid=valid, weak=x.term.weak and not node.axes))
@@ -73,9 +72,9 @@ def _map_nodes(x: Any, function: Callable[[g.Node], g.Node], lazily: bool = Fals
     return x
 
 
-def _is_float(x: Any, lazily: bool) -> bool:
-    """A float is an operand like any other, so that calls which differ in one share their code."""
-    return lazily and isinstance(x, Value) and isinstance(x.term.literal, float)
+def _is_operand(term: Term) -> bool:
+    """Calls that differ in a float share their code. Other literals may be offsets."""
+    return not term.blank and isinstance(term.literal, float | None)
 
 
 class _Fields(dict[str, Any]):

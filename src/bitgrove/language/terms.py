@@ -69,7 +69,7 @@ def constant(value: Any) -> Term:
     if isinstance(value, np.ndarray | np.generic):
         return _table(np.array(value))
     for kind, scalar in PYTHON_SCALARS.items():
-        if isinstance(value, kind):
+        if issubclass(type(value), kind):
             if kind is int and not -(2**63) <= value < 2**64:
                 raise refuse(f"{value} does not fit in 64 bits; write it as a float")
             dtype = np.dtype(np.uint64) if kind is int and value >= 2**63 else scalar.dtype

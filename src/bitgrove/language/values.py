@@ -19,6 +19,17 @@ from bitgrove.language.terms import Term
 from bitgrove.runtime.nested.schema import LABEL, DType
 
 _UNSET: Any = object()
+# Attributes that users of other libraries reach for.
+_WRITTEN_AS = {
+    "size": "bg.size(x)",
+    "shape": "bg.size(x, axis)",
+    "count": "bg.count(x)",
+    "index": "bg.index(x)",
+}
+
+
+def _remedy(name: str, known: Iterable[str]) -> str:
+    return f"write {_WRITTEN_AS[name]}" if name in _WRITTEN_AS else suggest(name, known)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Value]:
@@ -141,7 +152,7 @@ class Value:
     def isin(self, members: Iterable[Any]) -> Value:
         """Whether each value is one of some constants, or is in a top-level array."""
         if isinstance(members, Value):
-            return (self == Value(movement.outer(members.term))).any()  # type: ignore[no-any-return]
+            return elementwise("equal", self, Value(movement.outer(members.term))).any()
         return Value(
             arithmetic.is_in(self.term, [members] if isinstance(members, str) else members)
         )
@@ -179,7 +190,7 @@ class Value:
             raise AttributeError(name)
         methods = (each for each in dir(Value) if not each.startswith("_") and each != "term")
         raise refuse(
-            f"{self} has no field or method {name!r}; {suggest(name, methods)}", FieldError
+            f"{self} has no field or method {name!r}; {_remedy(name, methods)}", FieldError
         )
 
     def __bool__(self) -> bool:
@@ -280,7 +291,7 @@ class Record:
             positions = Value(terms.constant(0).over(axes_of(self)))[key]
             return map_fields(self, lambda field: field[key], positions.term.axes)
         if key not in self._names:
-            message = f"{self._title} has no field {key!r}; {suggest(key, self._names)}"
+            message = f"{self._title} has no field {key!r}; {_remedy(key, self._names)}"
             raise refuse(message, FieldError)
         if key not in self._found:
             self._found[key] = self._field(key)

@@ -89,7 +89,13 @@ class Cases(Value):
 
     def __init__(self, cases: tuple[tuple[Term, Term], ...]) -> None:
         self._cases = cases
-        super().__init__(self.otherwise(None).term)
+
+    def __getattr__(self, name: str) -> Any:
+        """Most cases are followed by more, so their value is built only if it is used."""
+        if name != "term":
+            return super().__getattr__(name)
+        self.term = self.otherwise(None).term
+        return self.term
 
     def when(self, condition: Any, *more: Any) -> When:
         return When(self._cases, (condition, *more))
@@ -156,7 +162,7 @@ def cross(x: Any) -> Any:
 
 
 def record(fields: Mapping[str, Any] | None = None, /, **more: Any) -> Record:
-    """One record at each position of its fields' combined axes. A dict inside it is a record too."""
+    """A record at each position of its fields' combined axes. A dict inside is a record too."""
     lifted = {name: _field(field) for name, field in {**(fields or {}), **more}.items()}
     axes = combine(*(_outside_tuples(axes_of(field)) for field in lifted.values()))
     return _spread(Record("the record", (), list(lifted), lifted.__getitem__), axes)  # type: ignore[no-any-return]

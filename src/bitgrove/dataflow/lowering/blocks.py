@@ -1,6 +1,6 @@
 """Stages that hand rows to another function a block at a time: forests and called fragments."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes
@@ -78,7 +78,7 @@ def host_call(values: Values, results: Sequence[g.Result], rows: Run) -> None:
     b, site = values.b, results[0].operand
     assert isinstance(site, g.Import)
     wanted = {result.position: result for result in results}
-    function = _fragment(site.body, tuple(wanted), site.operands, values.codes)
+    function = _fragment(site, tuple(wanted), values)
     inputs = {
         f"in{k}": b.scratch(key, machine_type(operand.dtype), _CALLED_ROWS)
         for k, (key, operand) in enumerate(zip(site.keys, site.operands, strict=True))
@@ -95,13 +95,11 @@ def host_call(values: Values, results: Sequence[g.Result], rows: Run) -> None:
     _in_blocks(values, site.axes, rows, site.operands, _CALLED_ROWS, put, flush)
 
 
-def _fragment(
-    body: g.Graph, wanted: Sequence[int], operands: Sequence[g.Node], codes: Mapping[str, int]
-) -> ir.Function:
+def _fragment(site: g.Import, wanted: Sequence[int], caller: Values) -> ir.Function:
     """A graph of scalars as one loop, from arrays of its operands to arrays of some outputs."""
-    b = Builder(body.name)
-    values = Values(Memory(b), Schedule(body), codes)
-    inputs = [b.array(f"in{k}", machine_type(x.dtype)) for k, x in enumerate(operands)]
+    b, body = Builder(site.body.name), site.body
+    values = Values(Memory(b), Schedule(body), caller.machine, caller.codes)
+    inputs = [b.array(f"in{k}", machine_type(x.dtype)) for k, x in enumerate(site.operands)]
     nodes = [body.outputs[k] for k in wanted]
     outputs: list[Array] = [
         b.array(f"out{k}", machine_type(body.outputs[k].dtype), writable=True) for k in wanted

@@ -14,12 +14,13 @@ from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL, machine_type
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Variable
+from bitgrove.loops.machine import Machine
 from bitgrove.traversal.traversal import Traversal
 
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
-    """A function, and where its arguments come from. One of several stages takes `tile_rows` too."""
+    """A function, and where its arguments come from, apart from its rows and `tile_rows`."""
 
     function: ir.Function
     tables: Mapping[str, Any]  # the same in every call
@@ -29,20 +30,24 @@ class Lowered:
 
 
 def lower_phase(
-    schedule: Schedule, phase: Phase, traversals: Mapping[g.Node, Traversal]
+    schedule: Schedule, phase: Phase, machine: Machine, traversals: Mapping[g.Node, Traversal]
 ) -> Lowered:
-    return _Writer(schedule, phase, traversals).write()
+    return _Writer(schedule, phase, machine, traversals).write()
 
 
 class _Writer:
     def __init__(
-        self, schedule: Schedule, phase: Phase, traversals: Mapping[g.Node, Traversal]
+        self,
+        schedule: Schedule,
+        phase: Phase,
+        machine: Machine,
+        traversals: Mapping[g.Node, Traversal],
     ) -> None:
         self.schedule, self.phase, self.traversals = schedule, phase, traversals
         self.b = Builder(schedule.graph.name)
         self.memory = Memory(self.b, phase.root)
         codes = {label: code for code, label in enumerate(schedule.graph.labels)}
-        self.values = Values(self.memory, schedule, codes)
+        self.values = Values(self.memory, schedule, machine, codes)
         self.tables: dict[str, Any] = {}
         self.totals: dict[g.Node, Variable] = {}
 
@@ -73,8 +78,8 @@ class _Writer:
                 initial = b.select(start < 0, resumed, self.values.identity(node.total))
                 self.totals[node] = b.variable(initial, node.total.reducer.name)
             self._tiles((start.max(rows[0]), (start + ROWS_IN_A_TOTAL).min(rows[1])))
-            for node, total in self.totals.items():
-                self.memory.homes[node].array[block] = total.value
+            for node in resumes.values():
+                self.memory.homes[node].array[block] = self.totals[node].value
 
     def _tiles(self, rows: Run) -> None:
         if self.phase.root is None or len(self.phase.stages) == 1:

@@ -92,7 +92,7 @@ class Schedule:
     def _needs_of(self, node: g.Node) -> dict[g.Node, bool]:
         """The stored values that a stage reads, each with whether only from the same rows."""
         if node in self.partials:
-            needs = {self.partials[node]: False}
+            needs: dict[g.Node, bool] = {self.partials[node]: False}
         else:
             root, reached = root_of(node), self.streamed(sources(node))
             movers = [x for x in reached if x not in self.stored and root in _moved_along(x)]
@@ -217,7 +217,8 @@ def _must_store(graph: g.Graph) -> set[g.Node]:
         streamed = [x for x in node.operands if x not in stored]
         if node.axes and node not in stored and (_is_costly(node) or costly.intersection(streamed)):
             costly.add(node)
-        paths = {path for x in streamed for path in neighbours[x]} or {()}
+        reads = ({()} if x in stored else neighbours[x] for x in node.operands if x.axes)
+        paths = {path for each in reads for path in each} or {()}
         if isinstance(node, g.Shift):
             paths = {(*path, (node.axis, node.offset)) for path in paths}
         neighbours[node] = paths
@@ -240,9 +241,9 @@ def _shared(graph: g.Graph, stored: Collection[g.Node]) -> set[g.Node]:
     shared = set()
     for node in reversed(graph.nodes):
         in_pairs = any(axis.source is not axis for axis in node.axes)
-        if len(loops[node]) > 1 and _is_costly(node) and node.axes and not in_pairs:
-            if node not in afar:
-                shared.add(node)
+        fits_a_tile = node.axes and not in_pairs and node not in afar
+        if len(loops[node]) > 1 and _is_costly(node) and fits_a_tile:
+            shared.add(node)
         own_stage = node in stored or node in shared
         for operand in node.operands:
             if isinstance(node, g.Reduce):

@@ -1,9 +1,11 @@
 """Writes the code for a streamed value at a point, each value once in each scope."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.lowering import short_lists
 from bitgrove.dataflow.lowering.memory import Cursor, Memory, Point, place
 from bitgrove.dataflow.lowering.nests import Nests
 from bitgrove.dataflow.lowering.schedule import Schedule
@@ -12,12 +14,16 @@ from bitgrove.dataflow.registry import FUNCTIONS, Site, machine_type, out_of_ran
 from bitgrove.errors import OutOfRangeError
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Expr, Variable
+from bitgrove.loops.machine import Machine
 from bitgrove.runtime.nested.schema import LABEL
 
 
 class Values:
-    def __init__(self, memory: Memory, schedule: Schedule, codes: Mapping[str, int]) -> None:
-        self.b, self.memory, self.stored, self.codes = memory.b, memory, schedule.stored, codes
+    def __init__(
+        self, memory: Memory, schedule: Schedule, machine: Machine, codes: Mapping[str, int]
+    ) -> None:
+        self.b, self.memory, self.machine, self.codes = memory.b, memory, machine, codes
+        self.schedule, self.stored = schedule, schedule.stored
         self.nests = Nests(memory, schedule, self.hoist)
 
     def __call__(self, node: g.Node, point: Point) -> Expr:
@@ -89,12 +95,21 @@ class Values:
     ) -> None:
         """Adds to each total in one loop nest. `rows` is the run to take of its first axis."""
         operands = [node.operand for node in nodes]
+        axis, streamed = nodes[0].over[0], self.schedule.streamed(operands)
 
-        def step(inner: Point) -> None:
-            for node, total, value in zip(nodes, totals, self.many(operands, inner), strict=True):
-                total.value = self.combine(node, total.value, value)
+        def add(items: Sequence[Expr]) -> None:
+            for node, total, item in zip(nodes, totals, items, strict=True):
+                total.value = self.combine(node, total.value, item)
 
-        self.nests.run(nodes[0].axes + nodes[0].over, point, operands, step, rows)
+        items = partial(self.many, operands)
+        if len(nodes[0].over) == 1 and short_lists.suits(self.machine, axis, streamed, self.stored):
+            self.hoist(operands, point)
+            vectors = short_lists.vectors_in_a_group(self.machine, axis, streamed)
+            padding = [self.identity(node) for node in nodes]
+            short_lists.in_groups(self.memory, axis, point, vectors, items, padding, add)
+        else:
+            axes = nodes[0].axes + nodes[0].over
+            self.nests.run(axes, point, operands, lambda inner: add(items(inner)), rows)
 
     def _key(self, node: g.Node, point: Point) -> object:
         return node, place(node.axes, point)
@@ -161,7 +176,7 @@ class Values:
             return self(node.operand, point)
         b, axis = self.b, node.along[-len(indices)]
         first, stop = self.memory.bounds(axis, point)
-        index = indices[0]
+        index = indices[0].to(first.type)
         if node.bounds != "trust":
             index = b.select(index < 0, index + (stop - first), index)
 

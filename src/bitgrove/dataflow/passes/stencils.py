@@ -18,15 +18,17 @@ def share_stencils(graph: g.Graph, context: Context) -> g.Graph:
 
     def rule(node: g.Node) -> g.Node:
         """A diagonal neighbour is the same whichever of its two shifts was written first."""
-        if isinstance(node, g.Shift) and isinstance(inner := node.operand, g.Shift):
-            if _commute(node, inner) and node.axes.index(node.axis) < node.axes.index(inner.axis):
-                first = rule(replace(node, operands=(inner.operand, node.operands[1])))
-                return shared(replace(inner, operands=(first, inner.operands[1])))
+        match node:
+            case g.Shift(operands=(g.Shift() as inner, fill)) if _belongs_before(node, inner):
+                first = rule(replace(node, operands=(inner.operand, fill)))
+                return shared(replace(inner, operands=(first, fill)))
         return shared(node)
 
     return g.rewrite(graph, rule)
 
 
-def _commute(first: g.Shift, second: g.Shift) -> bool:
-    rectangular = not any(axis.ragged for axis in first.axes)
-    return rectangular and first.operands[1] is second.operands[1]
+def _belongs_before(second: g.Shift, first: g.Shift) -> bool:
+    """Shifts of rectangular axes with one fill commute, and outer axes go first."""
+    axes = first.axes
+    commute = first.operands[1] is second.operands[1] and not any(axis.ragged for axis in axes)
+    return commute and axes.index(second.axis) < axes.index(first.axis)

@@ -116,7 +116,7 @@ class Arguments:
         return Array(Record(tuple(schemas.items())))
 
     def _awkward(self, path: Path, value: Any) -> Schema:
-        import awkward
+        import awkward  # type: ignore[import-untyped]
 
         if isinstance(value, awkward.Record):
             return self._record(path, ((name, value[name]) for name in value.fields))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ def chunked(value: Any, path: Path, type: Any = None) -> Any:
     import pyarrow as pa
 
     library = value.__class__.__module__.partition(".")[0]
+    if isinstance(value, list | tuple) and value and is_dataclass(value[0]):
+        value = [asdict(item) if is_dataclass(item.__class__) else item for item in value]
     try:
         if library == "pandas" or not is_exported(value):
             value = pa.array(value, type)
@@ -129,6 +132,14 @@ def field(records: Any, name: str) -> Any:
         return records
     index = records.type.get_field_index(name)
     return records.flatten()[index] if records.null_count else records.field(index)
+
+
+def rectangular_items(lists: Any) -> Any:
+    """None for lists that need offsets."""
+    size = getattr(lists.type, "list_size", None)
+    if size is None or lists.null_count:
+        return None
+    return lists.values.slice(lists.offset * size, len(lists) * size)
 
 
 def open_lists(lists: Any, path: Path) -> tuple[NDArray[Any], Any]:

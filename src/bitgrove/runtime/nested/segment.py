@@ -72,7 +72,9 @@ class Segment:
         if path in self.arguments.columns:
             self._found[path] = self._rows(path, self.arguments.columns[path])
         elif path[-1] == ITEM:
-            self.offsets(path[:-1])
+            self._found[path] = arrow.rectangular_items(self._at(path[:-1]))
+            if self._found[path] is None:
+                self.offsets(path[:-1])
         else:
             self._found[path] = arrow.field(self._at(path[:-1]), path[-1])
         return self._found[path]

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+import bitgrove as bg
+from bitgrove.options import Options
+from bitgrove.pipeline import DATAFLOW_PASSES, LOOP_PASSES
+from tests.dataflow.random_programs import random_data, random_function
+from tests.language.engines import native
+
+OPTIONAL = sorted({each.name for each in (*DATAFLOW_PASSES, *LOOP_PASSES) if not each.required})
+SEEDS = int(os.environ.get("BITGROVE_SEEDS", 24))
+
+
+def agree(seed, passes):
+    native(bg.kernel(random_function(seed), options=Options(passes=passes)), **random_data(seed))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_the_interpreters_and_native_code_agree(seed):
+    agree(seed, {"imports.limit": 0} if seed % 3 == 0 else {})
+
+
+@pytest.mark.parametrize("name", OPTIONAL)
+def test_they_agree_with_one_pass_off(name):
+    for seed in range(2):
+        agree(1000 + 2 * OPTIONAL.index(name) + seed, {f"{name}.enabled": False})
+
+
+@pytest.mark.parametrize("seed", range(2000, 2006))
+def test_they_agree_with_every_pass_off(seed):
+    agree(seed, {f"{name}.enabled": False for name in OPTIONAL})
