@@ -64,7 +64,7 @@ def many_models(folder: str) -> dict[str, float]:
     import numpy as np
 
     import bitgrove as bg
-    from bitgrove import compiler
+    from bitgrove.runtime import jit
 
     X = np.random.default_rng(0).standard_normal((1000, 40), np.float32)
     began, sizes = time.perf_counter(), []
@@ -75,7 +75,7 @@ def many_models(folder: str) -> dict[str, float]:
         del model
         sizes.append(resident_bytes())
     seconds = time.perf_counter() - began
-    return {"seconds": seconds, "bytes": sizes[-1] - sizes[0], "kernels": len(compiler._loaded)}
+    return {"seconds": seconds, "bytes": sizes[-1] - sizes[0], "kernels": len(jit._objects)}
 
 
 def in_new_process(measure: Any, *arguments: object, cache: Path) -> dict[str, float]:

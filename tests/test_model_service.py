@@ -1,5 +1,6 @@
 """A model inside a long-running process: threads, forks, signals and memory."""
 
+import ast
 import gc
 import os
 import re
@@ -7,6 +8,7 @@ import sys
 import threading
 import tracemalloc
 import weakref
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,7 +19,10 @@ import xgboost as xgb
 from numpy.testing import assert_array_equal
 
 import bitgrove as bg
+from benchmarks.startup import small_booster
+from bitgrove import compiler
 from bitgrove.forest import evaluate
+from bitgrove.runtime import jit
 from bitgrove.traversal.planner import Plan
 from tests.models import random_model, run_python
 from tests.readers.zoo import LGB_SMALL, training_data
@@ -213,5 +218,32 @@ def test_models_with_the_same_plan_share_their_kernels(fresh_compiler):
     for seed in range(8):
         model, _, X = random_model(seed, 2000, trees=20 + seed, features=5 + seed, shape="complete")
         model.predict(X)
-        counts.append(len(bg.compiler._loaded))
+        counts.append(len(jit._objects))
     assert counts[0] == counts[-1]
+
+
+def test_code_is_unloaded_once_no_model_uses_it(monkeypatch):
+    monkeypatch.setattr(compiler, "_loaded", loaded := weakref.WeakValueDictionary())
+    monkeypatch.setattr(compiler, "_recent", deque(maxlen=0))
+    kept, forest, X = random_model(rows=2000)
+    kept.predict_raw(X), kept.predict_raw(X[:1])
+    in_use = set(loaded)
+    for _ in range(3):  # each of these closes the libraries of the one before
+        random_model(groups=3, trees=6)[0].predict(X)
+        assert set(loaded) == in_use
+    for rows in (X, X[:1]):
+        assert_array_equal(kept.predict_raw(rows), evaluate.raw_scores(forest, rows)[:, 0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_two_hundred_small_models_leave_little_behind(tmp_path):
+    for seed in range(200):
+        small_booster(seed, tmp_path / f"{seed:03}.json")
+    program = """
+        import sys
+        from benchmarks.startup import many_models
+        print(many_models(sys.argv[1]))
+    """
+    env = {**os.environ, "BITGROVE_CACHE": "off", "BITGROVE_VERIFY": ""}
+    figures = ast.literal_eval(run_python(program, tmp_path, env=env))
+    assert figures["bytes"] < 8e6, figures

@@ -32,8 +32,9 @@ def test_the_zoo(name):
             with pytest.raises(bg.Error, match="columns"):
                 answer(wrong)
     if hasattr(source, "fit"):
-        for attribute in ("predict_proba", "decision_function", "score_samples", "classes_"):
+        for attribute in ("predict_proba", "decision_function", "score_samples"):
             assert hasattr(model, attribute) == hasattr(source, attribute), attribute
+        np.testing.assert_equal(getattr(restored, "classes_", []), getattr(source, "classes_", []))
 
 
 @pytest.mark.parametrize("folder", sorted(CORPUS.glob("*/")), ids=lambda path: path.name)

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -26,9 +27,16 @@ from bitgrove.targets.llvm.toolchain import LOCK, Module
 
 STAGES = ("loops", *(each.name for each in LOOP_PASSES), "llvm", "asm")
 
-# Functions with equal text share their code, whichever model or kernel they came from.
-_loaded: dict[str, NativeFunction] = {}
+# Functions with equal text share their code, whichever model or kernel they came from. It is
+# unloaded once nothing refers to it, which the most recent are spared.
+_loaded: WeakValueDictionary[str, NativeFunction] = WeakValueDictionary()
+_recent: deque[NativeFunction] = deque(maxlen=4)
 _fingerprints: WeakKeyDictionary[ir.Function, str] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class _Linked(NativeFunction):
+    keep_alive: tuple[object, ...]  # its library, and the functions that it calls
 
 
 class Compiler:
@@ -57,12 +65,13 @@ class Compiler:
     def load(self, function: ir.Function) -> NativeFunction:
         """Running code for a function. Each of its callees is compiled, and shared, by itself."""
         key = self.key(function)
-        if key not in _loaded:
+        if (native := _loaded.get(key)) is None:
             with LOCK:
-                if key not in _loaded:
+                if (native := _loaded.get(key)) is None:
                     self.cpu.check_runs_here()
-                    _loaded[key] = self._link(function, key)
-        return _loaded[key]
+                    native = _loaded[key] = self._link(function, key)
+                    _recent.append(native)
+        return native
 
     def key(self, function: ir.Function) -> str:
         """Covers all that affects a function's code."""
@@ -74,16 +83,16 @@ class Compiler:
     def _link(self, function: ir.Function, key: str) -> NativeFunction:
         symbols, failures = _symbols(function), failures_of(function)
         name = symbols.pop(function)
-        imports = {symbol: self.load(callee).address for callee, symbol in symbols.items()}
+        callees = {symbol: self.load(callee) for callee, symbol in symbols.items()}
+        imports = {symbol: callee.address for symbol, callee in callees.items()}
 
         def generate() -> Module:
             optimised = self.optimise(function)
             return emit_module([optimised], {**symbols, optimised: name}, self.cpu, failures)
 
-        addresses = jit.link_cached(
-            key if _SOURCE else None, generate, [name, f"{name}.entry"], imports
-        )
-        return NativeFunction(function.params, failures, *addresses)
+        library = jit.link_cached(key, generate, [name, f"{name}.entry"], imports)
+        address, entry = library.addresses
+        return _Linked(function.params, failures, address, entry, (library, *callees.values()))
 
     def whole_module(self, function: ir.Function) -> Module:
         """The function and all that it calls, optimised, in one module."""
@@ -135,15 +144,15 @@ def _libraries() -> tuple[str | None, ...]:
     return tuple(versions)
 
 
-def _source_digest(package: Path) -> str | None:
-    """Of all that lies between LoopIR and object code. None if it is not there to be read."""
+def _source_digest(package: Path) -> str:
+    """Of all that lies between LoopIR and object code. If that cannot be read, it matches none."""
     files = [package / "compiler.py", package / "pipeline.py"]
     for folder in ("loops", "targets/llvm", "targets/cpu"):
         files += sorted((package / folder).rglob("*.py"))
     try:
         return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
     except OSError:
-        return None
+        return os.urandom(32).hex()
 
 
 # Read now: an upgrade while the process runs must not label old code as new.

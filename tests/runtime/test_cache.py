@@ -8,6 +8,7 @@ from bitgrove import Options, compiler
 from bitgrove.compiler import Compiler
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import I64
+from bitgrove.runtime import jit
 from bitgrove.runtime.cache import DiskCache
 from tests.models import run_python
 
@@ -34,6 +35,7 @@ def start(folder, monkeypatch):
         generated, out = [], np.zeros(1, np.int64)
         with monkeypatch.context() as patch:
             patch.setattr(compiler, "_loaded", {})
+            patch.setattr(jit, "_objects", {})
             patch.setattr(Compiler, "optimise", lambda _, f: generated.append(f) or f)
             Compiler().load(storing(number))({"out": out})
         assert out[0] == number
@@ -144,15 +146,16 @@ def test_the_key_covers_all_that_affects_code(monkeypatch):
 
 
 def test_any_change_to_the_compiler_makes_entries_stale(tmp_path):
-    assert compiler._source_digest(tmp_path) is None
+    assert compiler._source_digest(tmp_path) != compiler._source_digest(tmp_path)  # no source
     names = ["compiler.py", "pipeline.py", "loops/passes/cse.py", "targets/cpu/codegen.py"]
     digests = set()
-    for name in [*names, *names]:
+    for name in [*names[::-1], *names]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         with open(tmp_path / name, "a") as file:
             file.write("#")
         digests.add(compiler._source_digest(tmp_path))
     assert len(digests) == 8
+    assert compiler._source_digest(tmp_path) in digests
 
 
 def test_the_least_recently_used_entries_go_and_other_files_stay(folder):
@@ -174,7 +177,8 @@ def test_contention_gives_whole_entries_or_none(folder):
         hits = 0
         for key, code in [*codes.items()] * 20:
             cache.put(key, code)
-            assert (found := cache.get(key)) in (code, None)
+            found = cache.get(key)
+            assert found in (code, None)
             hits += found is not None
         return hits
 

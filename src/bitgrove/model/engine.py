@@ -4,7 +4,7 @@ Nothing here refers back to its owner, so a model that is dropped frees its tabl
 """
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,7 @@ class Engine:
             from bitgrove.features.program import lower
             from bitgrove.features.source import FeatureSource
 
-            used = planner.plans[0].strategy.subject.splits.features
-            source = FeatureSource(source, lower(preprocessing, table.dtypes, used))
+            source = FeatureSource(source, lower(preprocessing, table.dtypes, planner.features))
         return Scorer(compiler, planner, source, link)
 
 
@@ -69,7 +68,7 @@ class Answerer:
     def __init__(self, engine: Engine, name: str) -> None:
         self.engine, self.name, self.method = engine, name, engine.trained.methods[name]
         self.quick: dict[np.dtype[Any], Quick] = {}  # for small arrays of the types seen so far
-        self._scorers: dict[Hashable, Scorer] = {}
+        self._scorers: dict[object, Scorer] = {}
 
     def __call__(self, X: Any) -> Any:
         if is_traced(X):
@@ -115,7 +114,7 @@ class Answerer:
         engine = self.engine
         source = table.source(engine.compiler.machine.vector_bytes)
         # Preprocessing computes in each column's own precision.
-        key = table.type, source, engine.trained.preprocessing and table.dtypes
+        key = table.type, source, table.dtypes if engine.trained.preprocessing else None
         if scorer := self._scorers.get(key):
             return scorer
         with LOCK:  # so that it is done once, and no child is forked in the middle

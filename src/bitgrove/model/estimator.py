@@ -1,6 +1,5 @@
 """The methods that users call."""
 
-import copy
 import os
 from dataclasses import asdict
 from functools import cache
@@ -110,9 +109,18 @@ class Model:
 
     @property
     def classes_(self) -> Any:
-        if self.trained.classes is None:
+        """The labels; a list of them for a classifier with several outputs."""
+        classes, methods = self.trained.classes, self.trained.methods
+        if classes is not None:
+            return classes.copy()
+        labels = methods["predict"].labels
+        if (
+            labels is None
+            or "predict_proba" not in methods
+            or not methods["predict_proba"].sections
+        ):
             _lacks(self, "classes_")
-        return copy.deepcopy(self.trained.classes)
+        return np.split(labels.copy(), np.cumsum(methods["predict_proba"].sections)[:-1])
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
@@ -168,7 +176,7 @@ class Model:
 
     @staticmethod
     def _restore(data: bytes, threads: int | None, given: dict[str, Any]) -> "Model":
-        """Pickles name this, so it stays here. No option changes an answer, so those that fail go."""
+        """Pickles refer to this by name. Options change no answer, so any that fail here go."""
         with LOCK:
             usable = {name: value for name, value in given.items() if _works_here(name, value)}
             return Model(saved.from_bytes(data), threads, Options(**usable))
@@ -189,7 +197,7 @@ class Model:
             "thread": self._engine.threads,
         }
         parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
-        kind = "" if trained.classes is None else " classifier"
+        kind = " classifier" * hasattr(self, "classes_")
         return f"<bitgrove.Model: {trained.library}{kind}, {parts}>"
 
 

@@ -37,7 +37,7 @@ class Leaves:
 def id_forest(forest: Forest) -> Forest:
     """The same trees in one round, each with an output of its own."""
     small = np.abs(forest.leaf_id, dtype=np.int64).max(initial=0) <= _EXACT_IN_FLOAT32
-    score_type = np.float32 if small else np.float64
+    score_type: np.dtype[Any] = np.dtype("float32" if small else "float64")
     return replace(
         forest,
         tree_group=np.arange(forest.n_trees, dtype=np.int32),

@@ -67,7 +67,8 @@ def _margins(base_margin: ArrayLike, rows: int, method: Method) -> NDArray[Any]:
         raise InputError(f"base_margin must hold numbers, not {margins.dtype}")
     _check_shape("base_margin", margins, rows, method)
     with np.errstate(over="ignore"):
-        return np.require(margins, method.link.dtype, "CA").reshape(rows, method.link.width)
+        margins = np.require(margins, method.link.dtype, ("C", "ALIGNED"))
+    return margins.reshape(rows, method.link.width)
 
 
 def _check_out(out: object, X: Any, rows: int, method: Method) -> None:

@@ -2,10 +2,10 @@
 
 import ctypes
 import hashlib
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import count
 from typing import Any
 
 from bitgrove.loops.ops import C_MATHS, c_library, c_name
@@ -13,12 +13,34 @@ from bitgrove.loops.types import F32, F64
 from bitgrove.runtime.cache import DiskCache
 from bitgrove.targets.llvm.toolchain import LOCK, Module, llvm
 
-_numbers = count()
+_MOST_OBJECTS = 256
+
+# Object code is a tenth the size of the same code linked, so it is kept for much longer.
+_objects: dict[str, bytes] = {}
+# LLVM's handles on dropped libraries. Any thread may drop one, but closing it needs the lock.
+_unused: list[Any] = []
+_permanent: list["Library"] = []
 
 
-@cache
-def _jit() -> Any:
-    return llvm().create_lljit_compiler(suppress_errors=True)
+class Library:
+    """An object file, linked. Its code can be run for as long as this object lives."""
+
+    def __init__(self, code: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> None:
+        # Each import costs memory, so only those that the code names are offered.
+        maths = {name: at for name, at in _c_maths().items() if f"{name}\0".encode() in code}
+        with LOCK:
+            while _unused:
+                _unused.pop(0).close()
+            builder = llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name, address in {**maths, **imports}.items():
+                builder.import_symbol(name, address)
+            for name in exports:
+                builder.export_symbol(name)
+            # A JIT never frees all of a library's memory, so each library has its own.
+            jit = llvm().create_lljit_compiler(suppress_errors=True)
+            linked = builder.link(jit, "bitgrove")
+            weakref.finalize(self, _unused.extend, (linked, jit)).atexit = False
+        self.addresses: list[int] = [linked[name] for name in exports]
 
 
 @cache
@@ -40,39 +62,28 @@ def address_of(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-def link(code: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> list[int]:
-    """Loads an object file, and returns the addresses of `exports`."""
-    with LOCK:
-        builder = llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in {**_c_maths(), **imports}.items():
-            builder.import_symbol(name, address)
-        for name in exports:
-            builder.export_symbol(name)
-        library = builder.link(_jit(), f"bitgrove{next(_numbers)}")
-        library.detach()  # never unloaded: kernels are shared, and a thread may be inside one
-        return [library[name] for name in exports]
-
-
 def link_cached(
-    key: str | None,
-    generate: Callable[[], Module],
-    exports: Sequence[str],
-    imports: Mapping[str, int],
-) -> list[int]:
-    """Links the code that the disk cache holds for `key`, or else generates it and keeps it."""
+    key: str, generate: Callable[[], Module], exports: Sequence[str], imports: Mapping[str, int]
+) -> Library:
+    """Links the code that is kept for `key`, in memory or on disk, or else generates it."""
     with LOCK:
-        if not key or not (disk := DiskCache.chosen()):
-            return link(generate().object_code(), exports, imports)
-        if code := disk.get(key):
+        disk, library = DiskCache.chosen(), None
+        if code := _objects.pop(key, None) or (disk.get(key) if disk else None):
             with suppress(RuntimeError):  # say, it needs a symbol that this process lacks
-                return link(code, exports, imports)
-        code = generate().object_code()
-        addresses = link(code, exports, imports)
-        disk.put(key, code)
-        return addresses
+                library = Library(code, exports, imports)
+        if not code or not library:
+            code = generate().object_code()
+            library = Library(code, exports, imports)
+            if disk:
+                disk.put(key, code)
+        if len(_objects) >= _MOST_OBJECTS:
+            del _objects[next(iter(_objects))]
+        _objects[key] = code
+        return library
 
 
 def link_module(module: Module, exports: Sequence[str], imports: Mapping[str, int]) -> list[int]:
-    """For a module whose text costs nothing to write, and so can be its own key."""
+    """Links for good a module that costs nothing to write, and so can be its own key."""
     key = hashlib.sha256(repr((module, version())).encode()).hexdigest()
-    return link_cached(key, lambda: module, exports, imports)
+    _permanent.append(library := link_cached(key, lambda: module, exports, imports))
+    return library.addresses
