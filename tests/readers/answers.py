@@ -6,6 +6,9 @@ from bitgrove.forest.evaluate import leaves, raw_scores
 
 
 def plain_answer(model, name, X):
+    if model.preprocessing:
+        columns = [X[key].to_numpy() for key in X] if hasattr(X, "columns") else list(X.T)
+        X = model.preprocessing.apply(columns)
     if name == "apply":
         ids = model.forest.leaf_id[leaves(model.forest, X)].astype(model.leaf_id_type)
         return ids if model.leaf_id_shape is None else ids.reshape(len(X), *model.leaf_id_shape)
@@ -15,6 +18,11 @@ def plain_answer(model, name, X):
 
 def assert_agrees(name, answer, expected):
     """Same shape and type. Linked values agree within 8 epsilons, and all else exactly."""
+    if isinstance(expected, list):
+        assert isinstance(answer, list)
+        for pair in zip(answer, expected, strict=True):
+            assert_agrees(name, *pair)
+        return
     assert (answer.shape, answer.dtype) == (expected.shape, expected.dtype), name
     if name in ("predict", "predict_proba") and expected.dtype.kind == "f":
         rtol = 8 * np.finfo(expected.dtype).eps

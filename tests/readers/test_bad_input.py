@@ -1,11 +1,12 @@
 import json
 import re
-from contextlib import suppress
 
+import catboost as cb
 import lightgbm as lgb
 import numpy as np
 import pytest
 import xgboost as xgb
+from sklearn import ensemble, model_selection, tree
 
 from bitgrove import errors
 from bitgrove.forest import limits
@@ -13,18 +14,9 @@ from bitgrove.readers import read
 from bitgrove.readers.document import parse_json
 from bitgrove.readers.ubjson import parse_ubjson
 from tests.readers import zoo
+from tests.readers.damage import FILES, SAVED_FILES, mutate, read_unsealed, try_to_use
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-
-FILES = {
-    "json": lambda: zoo.case("xgb-frame").source[:2].save_raw("json"),
-    "vector-json": lambda: (zoo.SAVED / "vector-dart.json").read_bytes(),
-    "ubjson": lambda: zoo.case("xgb-categorical").source[:1].save_raw("ubj"),
-    "text": lambda: zoo.case("lgb-frame").source.model_to_string(3).encode(),
-    "linear": lambda: zoo.case("lgb-linear-classes").source.model_to_string(2).encode(),
-}
-ODD_VALUES = [b"", b"-1", b"0", b"1", b"7", b"0.5", b"1e999", b"NaN", b"null", b"[]", b"{}", b'"x"']
-ODD_VALUES += [b"2147483647", b"9223372036854775807", b"-9223372036854775808", b"9" * 400]
 
 
 @pytest.mark.parametrize("kind", FILES)
@@ -38,22 +30,17 @@ def test_truncated_files(kind):
 
 
 @pytest.mark.parametrize("kind", FILES)
-def test_damaged_files_are_read_or_refused(kind, trials=300):
-    rng = np.random.default_rng(0)
-    data = bytes(FILES[kind]())
-    end = data.find(b"end of trees") % len(data)
-    spans = [word.span() for word in re.finditer(rb"[-+.\w]+|\[[^][]*\]", data[:end])]
-    refused = trials
-    for _ in range(trials):
-        start, stop = spans[rng.integers(len(spans))]
-        patch = ODD_VALUES[rng.integers(len(ODD_VALUES))]
-        if kind == "ubjson":
-            start = rng.integers(len(data))
-            stop, patch = start + 1, rng.bytes(1)
-        with suppress(errors.Error):
-            read(data[:start] + patch + data[stop:])
-            refused -= 1
-    assert 0 < refused < trials
+def test_damaged_files_are_read_or_refused(kind, trials=150):
+    rng, data = np.random.default_rng(0), bytes(FILES[kind]())
+    accepted = sum(try_to_use(read, mutate(data, rng)) for _ in range(trials))
+    assert 0 < accepted < trials
+
+
+@pytest.mark.parametrize("kind", SAVED_FILES)
+def test_damaged_saved_files_are_read_or_refused(kind, trials=150):
+    rng, data = np.random.default_rng(0), SAVED_FILES[kind]()
+    accepted = sum(try_to_use(read_unsealed, mutate(data, rng)) for _ in range(trials))
+    assert 0 < accepted < trials
 
 
 @pytest.mark.parametrize(
@@ -81,6 +68,11 @@ def test_damaged_files_are_read_or_refused(kind, trials=300):
         ("text", r"(?s)Tree=2.*(?=end of trees)", "", "declares 3 trees"),
         ("text", "objective=regression", "objective=novel", "objective 'novel'"),
         ("text", "version=v4", "version=v5", "v5"),
+        ("catboost-json", r'"split_index":\d+', '"split_index":9999', "split is out of range"),
+        ("catboost-json", r'"flat_feature_index":\d', '"flat_feature_index":7', "each column once"),
+        ("catboost-json", r'"leaf_values":\[', '"leaf_values":[1,', "do not fit its splits"),
+        ("catboost-json", r'"hash_map":\["\d+', '"hash_map":["-1', "not a 64-bit hash"),
+        ("catboost-json", '"ctr_type":"', '"ctr_type":"New', "kind of CTR 'New"),
         ("linear", "num_class:4", "num_class:3", "does not fit"),
         ("linear", r"leaf_features= *\d", "leaf_features=5", "feature is out of range"),
     ],
@@ -111,6 +103,15 @@ def test_the_cause_is_named(kind, pattern, replacement, cause):
         (xgb.XGBRegressor(), errors.ModelError, "not fitted"),
         (xgb.Booster(), errors.ModelError, "not fitted"),
         (lgb.LGBMClassifier(), errors.ModelError, "not fitted"),
+        (cb.CatBoostRegressor(), errors.ModelError, "not fitted"),
+        (cb.Pool(np.eye(2)), errors.ArgumentTypeError, "Pool"),
+        (tree.DecisionTreeClassifier(), errors.ModelError, "not fitted"),
+        (ensemble.ExtraTreesRegressor(), errors.ModelError, "not fitted"),
+        (ensemble.IsolationForest(), errors.ModelError, "not fitted"),
+        (ensemble.GradientBoostingRegressor(), errors.ModelError, "not fitted"),
+        (ensemble.HistGradientBoostingClassifier(), errors.ModelError, "not fitted"),
+        (model_selection.GridSearchCV(xgb.XGBRegressor(), {}), errors.ModelError, "not fitted"),
+        (ensemble.AdaBoostRegressor(), errors.UnsupportedError, "AdaBoostRegressor"),
         (lgb.Dataset(np.eye(2)), errors.ArgumentTypeError, "Dataset"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,

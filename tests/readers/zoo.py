@@ -8,59 +8,15 @@ import warnings
 import zlib
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import lightgbm as lgb
 import numpy as np
-import pandas as pd
 import xgboost as xgb
 
-from bitgrove.forest.edge_cases import edge_rows
-from bitgrove.readers import read
+from tests.readers import zoo_catboost, zoo_onnx, zoo_sklearn
+from tests.readers.data import N_ROWS, Case, probes, training_data, training_frame
 
 SAVED = Path(__file__).parent / "xgboost_3_4"
-N_ROWS = 240
-
-
-class Case(NamedTuple):
-    source: Any
-    X: np.ndarray
-    answers: dict[str, np.ndarray]
-
-
-def training_data(rng, target="real"):
-    """Column 1 has NaN, column 2 many zeros, and columns 3 and 4 hold few and many codes."""
-    X = rng.standard_normal((N_ROWS, 5))
-    X[:, 2] *= rng.random(N_ROWS) < 0.5
-    X[:, 3], X[:, 4] = rng.integers(4, size=N_ROWS), rng.integers(24, size=N_ROWS) * 5
-    absent = rng.random(N_ROWS) < 0.2
-    y = X[:, 0] + X[:, 1] + 2 * absent + np.sign(X[:, 2]) + X[:, 3] % 2 + np.sin(X[:, 4]) - 1
-    X[absent, 1] = np.nan
-    classes = np.digitize(y, [-1, 0.5, 2])
-    return X, {
-        "real": y,
-        "positive": np.exp(y / 2),
-        "fraction": 1 / (1 + np.exp(-y)),
-        "binary": (y > 0.7).astype(int),
-        "classes": classes,
-        "words": np.array(["oak", "ash", "yew", "elm"])[classes],
-        "two_words": np.where(y > 0, "no", "yes"),
-        "several": np.column_stack([y, X[:, 0] * 3, -y + 5]),
-        "tags": np.column_stack([y > 0, X[:, 0] > 1, y < -1]).astype(int),
-    }[target]
-
-
-def training_frame(rng):
-    X, y = training_data(rng)
-    frame = pd.DataFrame(X, columns=["a", "b c", "d", "tree", "code"])
-    frame["tree"] = pd.Categorical.from_codes(X[:, 3].astype(int), ["oak", "ash", "yew", "elm"])
-    frame["code"] = pd.Categorical(X[:, 4].astype(int) - 10)
-    return frame, y
-
-
-def probes(source, rng, infinities=True):
-    X = edge_rows(read(source).forest, rng, 200)
-    return X if infinities else np.clip(X, -3e38, 3e38)
 
 
 def xgb_booster(rng, target="real", *, categorical=False, rounds=4, **params):
@@ -247,6 +203,9 @@ CASES = {
     **{f"xgb-3.4-{p.stem}": partial(xgb_saved, path=p) for p in sorted(SAVED.glob("*.json"))},
     "xgb-frame": xgb_frame,
     "lgb-frame": lgb_frame,
+    **zoo_sklearn.CASES,
+    **zoo_catboost.CASES,
+    **zoo_onnx.CASES,
 }
 
 

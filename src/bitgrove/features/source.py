@@ -32,21 +32,31 @@ class FeatureSource:
         size = (block.size("n_working_columns") + 1) * block.layout.stride
         staged.columns = b.scratch("working", F64, size)
         self.inner.emit(b, staged, first_row, rows)
-        formulas = tuple(formula for formula, _ in self.program.loops)
-        function = _compute(formulas, self.program.complaints, block.layout)
+        function = compute_features(self.program, block.layout)
         block.tables.call(function, working=staged.columns, columns=block.columns, rows=rows)
 
     def tables(self, features: NDArray[np.int32], n_features: int, layout: Layout) -> Tables:
         program = self.program
-        arguments = [rows.ravel() for _, rows in program.loops]
         return {
             **self.inner.tables(program.inputs, program.n_inputs, replace(layout, column_type=F64)),
             "n_input_columns": len(program.inputs),
             "n_working_columns": program.n_working,
-            "formula_start": table(starts_of([len(rows) for rows in arguments]), I64),
-            "formula_arguments": table(np.concatenate([*arguments, [0]]), I64),
-            "formula_entries": table(program.entries, I64),
+            **program_tables(program),
         }
+
+
+def program_tables(program: Program) -> Tables:
+    arguments = [rows.ravel() for _, rows in program.loops]
+    return {
+        "formula_start": table(starts_of([len(rows) for rows in arguments]), I64),
+        "formula_arguments": table(np.concatenate([*arguments, [0]]), I64),
+        "formula_entries": table(program.entries, I64),
+    }
+
+
+def compute_features(program: Program, layout: Layout) -> ir.Function:
+    """From the inputs in the first `working` columns to the features in `columns`."""
+    return _compute(tuple(formula for formula, _ in program.loops), program.complaints, layout)
 
 
 class _InputParameters(Parameters):

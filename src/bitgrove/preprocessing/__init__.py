@@ -32,7 +32,8 @@ class Preprocessing:
             Column(values, np.dtype(np.float64 if at in self.coders else dtype))
             for at, (values, dtype) in enumerate(zip(inputs, dtypes, strict=True))
         ]
-        return [column.values for column in run(self.steps, ops, columns)]
+        with np.errstate(all="ignore"):
+            return [column.values for column in run(self.steps, ops, columns)]
 
     def apply(self, columns: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
         """Rows x features by NumPy: the oracle for the compiled steps."""
@@ -41,9 +42,7 @@ class Preprocessing:
             coder, x = self.coders.get(at), columns[at]
             inputs[at] = coder.codes(x.tolist()) if coder else x.astype(np.float64)
         dtypes = [x.dtype if x.dtype.kind in "biuf" else np.dtype(np.float64) for x in columns]
-        with np.errstate(all="ignore"):
-            features = self.features(NumPyOperations(), inputs, dtypes)
-        return np.column_stack(features)
+        return np.column_stack(self.features(NumPyOperations(), inputs, dtypes))
 
     @cached_property
     def used_inputs(self) -> tuple[int, ...]:

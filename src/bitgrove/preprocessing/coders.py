@@ -48,8 +48,8 @@ class TextHash(Coder):
     """The low 32 bits, signed, of the hash of a string or an integer's digits. Else NaN."""
 
     def code(self, value: object) -> float:
-        if isinstance(value, Integral):
-            value = str(value)
+        if isinstance(value, Integral | np.bool_):
+            value = str(int(value))
         if isinstance(value, str):
             value = value.encode(errors="surrogatepass")
         return _signed_hash(value) if isinstance(value, bytes) else math.nan

@@ -278,8 +278,7 @@ def _rounded(ops: Operations, x: Values, dtype: np.dtype[Any]) -> Column:
 
 
 def _stored_as(value: np.float64, dtype: np.dtype[Any]) -> np.float64:
-    with np.errstate(all="ignore"):
-        return np.float64(value.astype(dtype))
+    return np.float64(value.astype(dtype))
 
 
 def _equals(ops: Operations, x: Column, value: np.float64) -> Values:

@@ -64,7 +64,7 @@ def _read(contents: Contents) -> TrainedModel:
     forest = assemble(
         Nodes(*trees[:3], feature, threshold, missing_right, None, trees.value_row, trees.leaf_id),
         contents.values,
-        n_features=features.count,
+        n_features=features.width,
         feature_type=np.float32,
         base=np.zeros(width),
         scale=contents.scale,

@@ -19,7 +19,7 @@ _Feature = TypeVar("_Feature")
 
 
 class Features(NamedTuple):
-    count: int
+    width: int
     names: tuple[str, ...] | None
     preprocessing: Preprocessing | None
     # For each of the model's tests, which is true above its border:
@@ -29,10 +29,12 @@ class Features(NamedTuple):
 
 
 def read_features(contents: Contents) -> Features:
-    inputs = sorted((*contents.floats, *contents.categoricals), key=lambda each: each[0])
-    if not inputs or [each.column for each in inputs] != list(range(len(inputs))):
+    inputs = sorted(
+        [each[:2] for each in contents.floats] + [each[:2] for each in contents.categoricals]
+    )
+    if not inputs or [column for column, _ in inputs] != list(range(len(inputs))):
         raise ModelError("the model's features do not take each column once")
-    names = tuple(each.name or str(each.column) for each in inputs)
+    names = tuple(name or str(column) for column, name in inputs)
     tests = [(each.column, each.borders, each.nan_is_above) for each in contents.floats]
 
     count = len(inputs)
@@ -48,7 +50,7 @@ def read_features(contents: Contents) -> Features:
     sharing: dict[Combination, list[int]] = defaultdict(list)
     for number, ctr in enumerate(contents.ctrs):
         sharing[ctr.combination].append(number)
-    places = {}
+    places: dict[int, int] = {}
     for numbers in sharing.values():
         branches.append(_statistics(contents, [contents.ctrs[number] for number in numbers]))
         places |= {number: count + k for k, number in enumerate(numbers)}

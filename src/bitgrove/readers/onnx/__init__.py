@@ -31,7 +31,7 @@ _RULES = InputRules(absent=None, categories_as_values=True)
 def read_file(data: bytes) -> TrainedModel:
     try:
         import onnx
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     except ImportError:
         raise UnsupportedError("reading ONNX needs `pip install bitgrove[onnx]`") from None
     try:

@@ -51,7 +51,12 @@ def read_ensemble(operator: Operator, rows: Rows) -> Ensemble:
     forest = _forest(
         operator, new_trees(operator), rows, operator.integer("n_targets", 1), aggregate
     )
-    return _regression(forest, _named(operator, "post_transform", 0, _TRANSFORMS), rows.dtype)
+    transform = _named(operator, "post_transform", 0, _TRANSFORMS)
+    if forest.n_groups > 1 and transform in ("SOFTMAX", "LOGISTIC"):
+        raise UnsupportedError(
+            f"onnxruntime and the standard disagree on TreeEnsemble's post_transform {transform}"
+        )
+    return _regression(forest, transform, rows.dtype)
 
 
 def read_classifier(operator: Operator, rows: Rows) -> Ensemble:

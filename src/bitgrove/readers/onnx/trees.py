@@ -59,13 +59,14 @@ def old_trees(operator: Operator, prefix: str) -> Trees:
 
     modes = [Mode.__members__.get(name, -1) for name in operator.texts("nodes_modes")]
     mode = operator.counted("nodes_modes", np.array(modes, np.int64), count)
-    children = [
+    true, false = (
         find(tree_ids, operator.integers(f"nodes_{side}nodeids", count))
         for side in ("true", "false")
-    ]
+    )
+    head = _join_chains(mode, operator.integers("nodes_featureids", count), true, false)
     first = np.repeat(tree_start[:-1], np.diff(tree_start))
-    if_true, if_false = (np.where(child < 0, count, child - first) for child in children)
-    tests = _Tests.of(operator, mode, "nodes_values")
+    if_true, if_false = (np.where(child < 0, count, child - first) for child in (true, false))
+    tests = _Tests.of(operator, mode, "nodes_values", head)
     nodes, sets = tests.nodes(tree_start, if_true, if_false)
 
     value = operator.numbers(f"{prefix}_weights")
@@ -79,12 +80,32 @@ def old_trees(operator: Operator, prefix: str) -> Trees:
     return Trees(replace(nodes, leaf_id=node_ids), sets, weights)
 
 
+def _join_chains(
+    mode: NDArray[Any], feature: NDArray[Any], true: NDArray[Any], false: NDArray[Any]
+) -> NDArray[np.int64]:
+    """Converters write a set as a chain of equalities that share their true child.
+
+    Gives each node the head of its chain, and points `false` of the head past the chain's end.
+    """
+    head = np.arange(len(mode))
+    children = np.concatenate([true, false])[np.tile(mode != Mode.LEAF, 2)]
+    parents = np.bincount(children[children >= 0], minlength=len(mode))
+    goes_on = (mode == Mode.BRANCH_EQ) & (false > head) & (parents[false] == 1)
+    for column in (mode, feature, true):
+        goes_on &= column[false] == column
+    head[false[goes_on]] = np.flatnonzero(goes_on)
+    while (head[head] != head).any():
+        head = head[head]
+    false[head[~goes_on]] = false[~goes_on]
+    return head
+
+
 def new_trees(operator: Operator) -> Trees:
     """Tests and leaves have a list each, for all trees. Trees may share them, so each is copied."""
     mode = operator.numbers("nodes_modes").astype(np.int64)
     if (mode == Mode.LEAF).any():
         operator.refuse("has an unknown mode")
-    tests = _Tests.of(operator, mode, "nodes_splits")
+    tests = _Tests.of(operator, mode, "nodes_splits", np.arange(len(mode)))
     value = operator.numbers("leaf_weights")
     output = operator.integers("leaf_targetids", len(value))
     # Here an item is a test's number, or the complement of a leaf's.
@@ -102,7 +123,7 @@ def new_trees(operator: Operator) -> Trees:
 
     is_test = item >= 0
     sizes = np.diff(tree_start)
-    rank = np.cumsum(is_test) - np.repeat(starts_of(sizes // 2)[:-1], sizes)
+    rank: NDArray[np.int64] = np.cumsum(is_test) - np.repeat(starts_of(sizes // 2)[:-1], sizes)
     nodes, sets = tests.take(item).nodes(tree_start, 2 * rank - 1, 2 * rank)
     leaves = ~item[~is_test]
     weights = Weights(np.flatnonzero(~is_test), output[leaves], value[leaves])
@@ -116,7 +137,7 @@ def _unfold(
     levels, trees = [roots], [np.arange(len(roots))]
     allowance = 64 * (len(children) + len(roots)) + 2**16
     while (is_test := levels[-1] >= 0).any():
-        allowance -= 2 * np.count_nonzero(is_test)
+        allowance -= 2 * int(np.count_nonzero(is_test))
         if allowance < 0 or len(levels) > len(children):
             operator.refuse("has a cycle, or shares its nodes too many times")
         limits.check_limit(len(levels), limits.MAX_DEPTH, "or more levels in a tree")
@@ -134,7 +155,10 @@ class _Tests(NamedTuple):
     sets: Sets
 
     @classmethod
-    def of(cls, operator: Operator, mode: NDArray[np.int64], operand_name: str) -> "_Tests":
+    def of(
+        cls, operator: Operator, mode: NDArray[np.int64], operand_name: str, head: NDArray[np.int64]
+    ) -> "_Tests":
+        """Equalities with the same `head` become its one set."""
         if ((mode < 0) | (mode > Mode.LEAF)).any():
             operator.refuse("has an unknown mode")
         operand = operator.numbers(operand_name, len(mode))
@@ -142,16 +166,17 @@ class _Tests(NamedTuple):
         if len(operator.integers(tracks := "nodes_missing_value_tracks_true")):
             nan_is_true |= operator.integers(tracks, len(mode)) != 0
 
-        # Each listed set ends in a NaN, which is never a member. A test of equality has a set of one.
+        # Each listed set ends in a NaN, which is never a member.
         listed = operator.numbers("membership_values")
         ends = np.flatnonzero(np.isnan(listed)) + 1
         is_listed, is_single = mode == Mode.BRANCH_MEMBER, np.isin(mode, _EQUALITIES)
         if len(ends) != np.count_nonzero(is_listed):
             operator.refuse("does not have one set for each membership test")
-        singles, end = operand[is_single], ends.max(initial=0)
-        start = np.concatenate([[0], ends, end + 1 + np.arange(len(singles))])
-        operand[is_listed] = np.arange(len(ends))
-        operand[is_single] = len(ends) + np.arange(len(singles))
+        _, number = np.unique(head[is_single], return_inverse=True)
+        singles, end = operand[is_single][np.argsort(number)], ends.max(initial=0)
+        start = np.concatenate([[0], ends, end + np.cumsum(np.bincount(number))])
+        operand[is_listed], operand[is_single] = np.arange(len(ends)), len(ends) + number
+        nan_is_true[head[nan_is_true]] = True
         sets = Sets(start, np.concatenate([listed[:end], singles]))
         return cls(
             mode, operator.integers("nodes_featureids", len(mode)), operand, nan_is_true, sets

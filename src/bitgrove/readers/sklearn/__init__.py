@@ -8,7 +8,7 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers.objects import is_a, require_fitted
 from bitgrove.readers.sklearn import boosting, forests, histogram
-from bitgrove.readers.sklearn.attributes import feature_names, require_unchanged
+from bitgrove.readers.sklearn.attributes import feature_names, require_unchanged, version
 from bitgrove.readers.sklearn.pipeline import read_pipeline
 
 # By the name of an estimator's class, or of one of its ancestors.
@@ -21,10 +21,13 @@ _ESTIMATORS: dict[str, Callable[[Any], TrainedModel]] = {
     "BaseHistGradientBoosting": histogram.read_estimator,
 }
 _WRAPPERS = {"BaseSearchCV": "best_estimator_", "FrozenEstimator": "estimator"}
+_OLDEST_VERSION = (1, 4)  # before it, leaves held counts, and categories had no encoder
 
 
 def read_object(source: Any, read_inner: Callable[[Any], TrainedModel]) -> TrainedModel:
     """`read_inner` reads an estimator of any library."""
+    if version() < _OLDEST_VERSION:
+        raise UnsupportedError("scikit-learn before 1.4 is not supported")
     require_unchanged(source, "predict", "predict_proba", "decision_function")
     if is_a(source, "Pipeline"):
         return read_pipeline(source, read_inner)

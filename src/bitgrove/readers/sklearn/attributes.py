@@ -1,8 +1,15 @@
 """What all of scikit-learn's objects have in common."""
 
+import re
+import sys
 from typing import Any
 
 from bitgrove.errors import UnsupportedError
+
+
+def version() -> tuple[int, ...]:
+    """Of the scikit-learn that made the object being read, which has therefore been imported."""
+    return tuple(map(int, re.findall(r"\d+", sys.modules["sklearn"].__version__)[:2]))
 
 
 def feature_names(source: Any) -> tuple[str, ...] | None:

@@ -59,9 +59,8 @@ def read_pipeline(source: Any, read_inner: Callable[[Any], TrainedModel]) -> Tra
 
 
 def _flattened(pipeline: Any) -> list[Any]:
-    """The steps, with those of any pipeline that comes last."""
-    steps = [step for _, step in pipeline.steps]
-    if not steps:
+    """The steps, with those of nested pipelines in their place."""
+    if not pipeline.steps:
         raise ModelError("the Pipeline has no steps")
-    nested = type(steps[-1]) is type(pipeline)
-    return steps[:-1] + _flattened(steps[-1]) if nested else steps
+    nested = [_flattened(s) if type(s) is type(pipeline) else [s] for _, s in pipeline.steps]
+    return [step for steps in nested for step in steps]

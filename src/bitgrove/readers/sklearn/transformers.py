@@ -12,7 +12,7 @@ from bitgrove.errors import ModelError, UnsupportedError
 from bitgrove.preprocessing.steps import Arithmetic, Cast, Equals, Replace, Unify
 from bitgrove.readers.objects import is_a, require_fitted
 from bitgrove.readers.sklearn import encoders
-from bitgrove.readers.sklearn.attributes import require_unchanged
+from bitgrove.readers.sklearn.attributes import require_unchanged, version
 from bitgrove.readers.sklearn.flow import Flow
 from bitgrove.readers.sklearn.words import is_nan, plain_words
 
@@ -30,6 +30,9 @@ def transform(transformer: Any, flow: Flow) -> None:
     if is_identity(transformer):
         return
     name = type(transformer).__name__
+    if name == "FrozenEstimator":
+        transform(transformer.estimator, flow)
+        return
     readers = [reader for ancestor, reader in _READERS.items() if is_a(transformer, ancestor)]
     if not readers:
         raise UnsupportedError(f"the Pipeline's step {name} cannot be compiled")
@@ -115,8 +118,7 @@ def _imputer(imputer: Any, flow: Flow) -> None:
 
 
 def _standard_scaler(scaler: Any, flow: Flow) -> None:
-    version = tuple(map(int, sys.modules["sklearn"].__version__.split(".")[:2]))
-    rounded = version >= _FIRST_TO_ROUND_ITS_MEANS
+    rounded = version() >= _FIRST_TO_ROUND_ITS_MEANS
     _centre_and_divide(scaler, flow, scaler.mean_ if scaler.with_mean else None, rounded)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.errors import UnsupportedError
 from bitgrove.forest import limits
 from bitgrove.forest.assemble import Nodes, assemble
 from bitgrove.forest.forest import Forest
@@ -14,6 +15,10 @@ from bitgrove.forest.trained import InputRules
 from bitgrove.readers.thresholds import just_above
 
 RULES = InputRules(categories_as_values=True, casts_sum_duplicates=True)
+_NODE_FIELDS = {
+    *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
+    *("impurity", "n_node_samples", "weighted_n_node_samples"),
+}
 
 # From a tree's number and the positions of its leaves to a row of values for each.
 LeafValues = Callable[[int, NDArray[np.int64]], NDArray[np.float64]]
@@ -28,6 +33,8 @@ def read_trees(
     **options: Any,
 ) -> Forest:
     """`features` gives, for each tree, the columns that its own feature numbers stand for."""
+    if unknown := set(trees[0].__getstate__()["nodes"].dtype.names) - _NODE_FIELDS:
+        raise UnsupportedError(f"this scikit-learn's trees have the unknown field {min(unknown)}")
     tree_start = starts_of([tree.node_count for tree in trees])
     limits.check_limit(int(tree_start[-1]), limits.MAX_NODES, "nodes")
 

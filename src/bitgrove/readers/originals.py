@@ -1,0 +1,111 @@
+"""Runs a model file in its own library, for comparison. Only this module imports one."""
+
+import importlib
+import json
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.errors import UnsupportedError
+from bitgrove.forest.trained import TrainedModel
+
+Methods = dict[str, Callable[[NDArray[Any]], Any]]
+
+
+@dataclass(frozen=True)
+class Original:
+    """Each method takes a matrix, and answers as the compiled model's of that name should."""
+
+    name: str  # with its version
+    methods: Methods
+
+
+def load_original(content: bytes, trained: TrainedModel, threads: int) -> Original:
+    if trained.library not in _LIBRARIES:
+        raise UnsupportedError(f"a {trained.library} model has no file of its own to compare with")
+    package, load = _LIBRARIES[trained.library]
+    try:
+        library = importlib.import_module(package)
+    except ImportError:
+        raise UnsupportedError(f"comparing needs `pip install {package}`") from None
+    name = f"{package} {library.__version__}"
+    try:
+        return Original(
+            name, load(library, content.removeprefix(b"\xef\xbb\xbf"), trained, threads)
+        )
+    except Exception as error:
+        reason = " ".join(str(error).split())
+        raise UnsupportedError(f"{name} cannot load this model: {reason:.200}") from None
+
+
+def _xgboost(xgboost: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+    booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(content))
+    missing = trained.forest.missing
+    settings = {"missing": missing, "validate_features": False}
+    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "dart":
+        return {
+            "predict_raw": lambda X: booster.inplace_predict(X, predict_type="margin", **settings),
+            "predict": lambda X: booster.inplace_predict(X, **settings),
+        }
+
+    # Dart's entry points differ in the last bit, and this is the one that is followed.
+    def predict(X: NDArray[Any], raw: bool) -> Any:
+        matrix = xgboost.DMatrix(X, missing=missing, nthread=threads)
+        return booster.predict(matrix, output_margin=raw, validate_features=False)
+
+    return {"predict_raw": lambda X: predict(X, True), "predict": lambda X: predict(X, False)}
+
+
+def _lightgbm(lightgbm: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+    text = content.decode(errors="replace").replace("\r\n", "\n").lstrip()
+    booster = lightgbm.Booster(model_str=text)
+    return {
+        "predict_raw": lambda X: booster.predict(X, raw_score=True, num_threads=threads),
+        "predict": lambda X: booster.predict(X, num_threads=threads),
+    }
+
+
+def _catboost(catboost: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+    with tempfile.NamedTemporaryFile() as file:  # it reads JSON only from a path
+        file.write(content)
+        file.flush()
+        model = catboost.CatBoost().load_model(
+            file.name, "cbm" if content[:4] == b"CBM1" else "json"
+        )
+    return {"predict_raw": lambda X: model.predict(X, "RawFormulaVal", thread_count=threads)}
+
+
+def _onnx(runtime: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    (given,) = session.get_inputs()
+    dtype = np.float64 if "double" in given.type else np.float32
+
+    def output(number: int) -> Callable[[NDArray[Any]], Any]:
+        def run(X: NDArray[Any]) -> Any:
+            with np.errstate(over="ignore"):
+                answer = session.run(None, {given.name: X.astype(dtype, copy=False)})[number]
+            if isinstance(answer, list) and answer and isinstance(answer[0], dict):  # a ZipMap's
+                return np.array(
+                    [[row[c] for c in np.asarray(trained.classes).tolist()] for row in answer],
+                    np.float32,
+                )
+            return answer
+
+        return run
+
+    names = ("predict", "predict_proba")[: len(session.get_outputs())]
+    return {name: output(number) for number, name in enumerate(names) if name in trained.methods}
+
+
+_LIBRARIES: dict[str, tuple[str, Callable[[Any, bytes, TrainedModel, int], Methods]]] = {
+    "xgboost": ("xgboost", _xgboost),
+    "lightgbm": ("lightgbm", _lightgbm),
+    "catboost": ("catboost", _catboost),
+    "onnx": ("onnxruntime", _onnx),
+}
