@@ -1,0 +1,76 @@
+"""Takes LoopIR through the pipeline to PTX. None of it needs a GPU or NVIDIA's bindings."""
+
+from collections.abc import Sequence
+
+from bitgrove.compiler import Compiler, check_stage, fingerprint
+from bitgrove.errors import OptionError
+from bitgrove.loops import ir
+from bitgrove.loops.driver import Driver, Pass
+from bitgrove.loops.passes.inline import inline_calls
+from bitgrove.loops.printer import print_function
+from bitgrove.loops.verifier import verify
+from bitgrove.options import Options
+from bitgrove.pipeline import SCALAR_PASSES, LoopPass
+from bitgrove.runtime.cuda.launch import Kernel
+from bitgrove.targets.cpu.codegen import failures_of
+from bitgrove.targets.cuda.codegen import MACHINE, emit_module, passed_parameters
+from bitgrove.targets.cuda.passes import expand_maths, map_to_threads, place_in_arena
+from bitgrove.targets.llvm.toolchain import LOCK
+
+CUDA_PASSES: tuple[LoopPass, ...] = (
+    # Only within one function can LLVM tell shared memory from global.
+    Pass("inline", inline_calls, required=True),
+    # Before hoisting, which then takes what all rows share out of the loop round the grid.
+    Pass("map-to-threads", map_to_threads, required=True),
+    *SCALAR_PASSES,
+    # After folding and sharing, which know these functions as single operations.
+    Pass("expand-maths", expand_maths, required=True),
+    # Last, since one arena hides from alias analysis that buffers are distinct.
+    Pass("place-in-arena", place_in_arena, required=True),
+)
+
+STAGES = ("loops", *(each.name for each in CUDA_PASSES), "llvm", "ptx")
+
+# Functions with equal text share their code, whichever model or kernel they came from.
+_loaded: dict[tuple[str, str], Kernel] = {}
+
+
+class CudaCompiler:
+    machine = MACHINE
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.host = Compiler(options)  # for what is done to a table before it is sent
+        self.options, self.verifies = self.host.options, self.host.verifies
+        self.settings = self.host.settings
+        if self.options.strategy == "hybrid":
+            raise OptionError('the cuda target has no "hybrid" strategy; use "sliced"')
+
+    def driver(self) -> Driver:
+        return Driver(self.machine, self.settings)
+
+    def optimise(
+        self, function: ir.Function, passes: Sequence[LoopPass] = CUDA_PASSES
+    ) -> ir.Function:
+        return self.driver().run(passes, function, verify=verify if self.verifies else None)
+
+    def load(self, function: ir.Function) -> Kernel:
+        key = fingerprint(function), repr(sorted(self.settings.items()))
+        with LOCK:
+            if key not in _loaded:
+                _loaded[key] = to_ptx(self.optimise(function))
+            return _loaded[key]
+
+    def explain(self, function: ir.Function, stage: str) -> str:
+        check_stage(stage, STAGES)
+        if stage == "ptx":
+            return self.load(function).ptx
+        if stage == "llvm":
+            kernel = self.optimise(function)
+            return emit_module(kernel, failures_of(kernel)).text
+        last = max((k for k, each in enumerate(CUDA_PASSES, 1) if each.name == stage), default=0)
+        return print_function(self.optimise(function, CUDA_PASSES[:last]))
+
+
+def to_ptx(kernel: ir.Function) -> Kernel:
+    failures = failures_of(kernel)
+    return Kernel(emit_module(kernel, failures).assembly(), passed_parameters(kernel), failures)

@@ -1,0 +1,136 @@
+"""Runs a dataflow program on a GPU: each phase is a launch, with a thread for each outer row."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bitgrove.cuda.compiler import CudaCompiler
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.call import Call
+from bitgrove.dataflow.lowering.schedule import Partials
+from bitgrove.dataflow.program import Backend, Program
+from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL, machine_type
+from bitgrove.loops import ir
+from bitgrove.loops.types import Type
+from bitgrove.runtime.cuda import arrays
+from bitgrove.runtime.cuda.arrays import DeviceView
+from bitgrove.runtime.cuda.driver import LEGACY_STREAM, Device, current_device
+from bitgrove.runtime.cuda.launch import Launcher
+from bitgrove.runtime.cuda.memory import Queue
+from bitgrove.runtime.nested.arguments import Arguments
+from bitgrove.runtime.nested.schema import ITEM, Array, Path, Scalar, Schema, Storage, spell
+from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.traversal.gpu.plain import plain_traversal
+from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.traversal import Traversal
+
+
+class KernelCompiler(CudaCompiler):
+    """What `@bitgrove.kernel` asks of a target that has memory of its own."""
+
+    def arguments(self) -> Arguments:
+        return _Arguments()
+
+    def program(self, graph: g.Graph) -> Program:
+        traversals: dict[tuple[int, Type], Traversal] = {}
+
+        def choose(node: g.Predict, rows: int) -> Traversal:
+            assert node.forest is not None
+            type = Type.of(node.operand.dtype)
+            with LOCK:
+                if (key := (id(node.forest), type)) not in traversals:
+                    traversals[key] = plain_traversal(Subject(node.forest, type, self.machine))
+                return traversals[key]
+
+        def load(function: ir.Function, tables: Mapping[str, Any]) -> Launcher:
+            return Launcher(self.load(function), tables)
+
+        return _Program(graph, Backend(self.machine, load, choose))
+
+
+class _Arguments(Arguments):
+    def add(self, path: Path, value: Any) -> Schema:
+        if not arrays.is_on_device(value):
+            return super().add(path, value)
+        view = arrays.view_of(value, spell(path))
+        if not view.shape:  # a scalar is passed by value
+            with Queue.on(current_device(), view.stream) as queue:
+                arrays.admit(queue, view, spell(path))
+                return super().add(path, queue.download(view.address, (), view.dtype))
+        schema: Schema = Scalar(view.dtype, Storage.PACKED if view.is_packed else Storage.STRIDED)
+        for length in view.shape:
+            self.extents[path], path, schema = length, (*path, ITEM), Array(schema)
+        self.columns[path] = view
+        return schema
+
+
+class _Program(Program):
+    def __init__(self, graph: g.Graph, backend: Backend) -> None:
+        super().__init__(graph, backend)
+        self._separable = set()  # chunks of Arrow columns are joined, since they are copied anyway
+
+    def run(self, call: Call, threads: int) -> Any:
+        """If any argument is on the GPU, the results stay there, and follow its stream."""
+        columns, device = call.arguments.columns, current_device()
+        there = {path: each for path, each in columns.items() if isinstance(each, DeviceView)}
+        model = next(iter(there.values()), None)
+        with Queue.on(device, model.stream if model else LEGACY_STREAM) as queue:
+            for path, view in there.items():
+                arrays.admit(queue, view, spell(path))
+            homes, kept = self._allocate(call, queue, model)
+            for phase in self.phases:
+                lowered, launcher = phase.kernel(phase.traversals(call))
+                arguments = {name: supply(call.whole) for name, supply in lowered.suppliers.items()}
+                arguments |= {name: homes[node] for name, node in lowered.homes.items()}
+                arguments |= dict.fromkeys(lowered.resumes, 0) | {"tile_rows": 1}
+                rows = call.extent(phase.phase.root) if phase.phase.root else 1
+                # The order of a total is fixed, so each of its blocks of rows goes to one thread.
+                launcher.run(queue, arguments, rows, ROWS_IN_A_TOTAL if lowered.resumes else 1)
+            views = [homes[node] for node in self.graph.outputs]
+            if model is None:
+                return [queue.download(view.address, view.shape, view.dtype) for view in views]
+            # The passes may have found two outputs equal, but each is the caller's to change.
+            results = [
+                kept.pop(node) if node in kept else self._duplicate(queue, model, homes[node])
+                for node in self.graph.outputs
+            ]
+        return _Results(device, queue.stream, views, results)
+
+    @staticmethod
+    def _duplicate(queue: Queue, model: DeviceView, view: DeviceView) -> Any:
+        array, target = arrays.allocate_like(model, queue, view.shape, view.dtype)
+        if size := len(view.span):
+            queue.device.call("cuMemcpyDtoDAsync", target.address, view.address, size, queue.stream)
+        return array
+
+    def _allocate(
+        self, call: Call, queue: Queue, model: DeviceView | None
+    ) -> tuple[dict[g.Node, DeviceView], dict[g.Node, Any]]:
+        homes, kept = {}, {}
+        for node in self.schedule.whole:
+            dtype, shape = machine_type(node.dtype).dtype, call.shape(node.axes)
+            if isinstance(node, Partials):
+                shape = (-(-shape[0] // ROWS_IN_A_TOTAL),)
+            if model and node in self.graph.outputs:
+                kept[node], homes[node] = arrays.allocate_like(model, queue, shape, dtype)
+            else:
+                address = queue.allocate(math.prod(shape) * dtype.itemsize)
+                homes[node] = DeviceView.packed(address, shape, dtype)
+        return homes, kept
+
+
+class _Results:
+    """Outputs on the GPU. One is copied to the host only if it is asked for by its position."""
+
+    def __init__(
+        self, device: Device, stream: int, views: Sequence[DeviceView], arrays: Sequence[Any]
+    ) -> None:
+        self.device, self.stream, self.views, self.arrays = device, stream, views, arrays
+
+    def __getitem__(self, position: int) -> Any:
+        view = self.views[position]
+        with Queue.on(self.device, self.stream) as queue:
+            return queue.download(view.address, view.shape, view.dtype)
+
+    def in_place(self, position: int, order: Sequence[int]) -> Any:
+        return arrays.transposed(self.arrays[position], order)

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: the passes that only they need, and PTX."""

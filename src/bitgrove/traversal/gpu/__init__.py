@@ -1,0 +1,1 @@
+"""Traversals for a GPU, on the linked nodes and the scalar step of the walk."""
