@@ -8,6 +8,7 @@ import pyarrow as pa
 
 import bitgrove as bg
 from bitgrove.errors import Error
+from tests.models import random_model
 
 DTYPES = ["uint8", "int16", "int32", "int64", "uint64", "float32", "float64", "bool"]
 KINDS = ["unary", "where", "other", *["binary"] * 3, *["reduce", "shift", "other"] * 2]
@@ -17,6 +18,8 @@ BINARY = [
     *(np.divide, np.floor_divide, np.remainder, np.minimum, np.maximum, np.less, np.equal),
     *(np.greater_equal, np.bitwise_and, np.bitwise_xor, np.left_shift, np.logical_or),
 ]
+
+_MODEL, _, _ = random_model(features=3, trees=2, depth=2)
 
 
 def random_data(seed):
@@ -123,6 +126,7 @@ def _step(rng, pick):
             lambda: bg.outer(x) + other,
             lambda: _fragment(x=x, y=pick())[rng.choice(["same", "other"])],
             lambda: _centred(x=x),
+            lambda: _MODEL.predict([x, other, pick()]),
             lambda: bg.broadcast(other, x) * 2,
         ]
     )()

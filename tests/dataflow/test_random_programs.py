@@ -3,6 +3,7 @@ import os
 import pytest
 
 import bitgrove as bg
+from bitgrove.dataflow import program
 from bitgrove.options import Options
 from bitgrove.pipeline import DATAFLOW_PASSES, LOOP_PASSES
 from tests.dataflow.random_programs import random_data, random_function
@@ -19,6 +20,13 @@ def agree(seed, passes):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_interpreters_and_native_code_agree(seed):
     agree(seed, {"imports.limit": 0} if seed % 3 == 0 else {})
+
+
+@pytest.mark.parametrize("seed", range(3000, 3000 + SEEDS // 2))
+def test_they_agree_in_tiny_tiles_on_several_threads(seed, monkeypatch):
+    monkeypatch.setattr(program, "_TILE", 3)
+    monkeypatch.setattr(program, "_GRAIN", 2)
+    native(bg.kernel(random_function(seed), threads=3), **random_data(seed))
 
 
 @pytest.mark.parametrize("name", OPTIONAL)

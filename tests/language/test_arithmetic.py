@@ -103,7 +103,8 @@ def test_python_numbers_adapt_to_arrays(dtype):
             x > -n,
             x**2,
             x**n,
-            x.clip(2, 9),
+            np.clip(x, a_min=-5, a_max=9),
+            *divmod(x, 2),
             np.round(x / 3, 1),
         )
 

@@ -174,6 +174,11 @@ def test_a_lookup_in_each_list_may_fill():
     assert got == ([3, None, 4, 6], [2, 0, 0, 6])
 
 
+def test_a_lookup_that_only_items_need_is_not_made_in_an_empty_list():
+    got = run(lambda x: (x - x.take(0), (x - x.take(-1) * 2).sum()), LISTS)
+    assert got == ([[0, 1, 2], [], [0], [0, 1]], [-12, 0, -4, -13])
+
+
 def test_tuples_are_an_innermost_axis():
     def tuples(x, k):
         pair = bg.stack([x, x * 10])
@@ -216,6 +221,22 @@ def test_lists_that_are_all_empty_need_no_type(rows):
         return t.amount.sum(where=wanted), t.amount.max(), t.amount - t.amount.shift(1)
 
     assert run(summary, rows) == ([0] * len(rows), [None] * len(rows), [[]] * len(rows))
+
+
+def test_empty_lists_take_the_type_of_an_earlier_call():
+    totals = bg.kernel(lambda t: t.scores.sum())
+    totals([{"scores": [1, 2]}])
+    assert_same(native(totals, []), np.zeros(0, np.int64))
+    assert_same(native(totals, [{"scores": []}, {"scores": None}]), np.zeros(2, np.int64))
+    nested = bg.kernel(lambda x: x.sum().sum())
+    assert [nested(x) for x in (LISTS, [], [[], []], CUBE[0], [], [[], []])] == [
+        21,
+        0,
+        0,
+        CUBE[0].sum(),
+        0,
+        0,
+    ]
 
 
 def test_arrays_without_rows_or_columns():

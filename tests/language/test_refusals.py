@@ -43,6 +43,7 @@ MISTAKES = [
     (lambda t: t.id[1:], NotImplementedError, r"\.shift"),
     (lambda t: t.lines.price[0], NotImplementedError, "whole lists"),
     (lambda t: np.arange(3)[t.id], TypeError, r"bg\.take"),
+    (lambda t: np.where(t.id), NotImplementedError, "cannot be compiled"),
     (lambda t: np.cumsum(t.id), NotImplementedError, "cannot be compiled"),
     (lambda t: bg.stack([1, t.id])[..., 2], IndexError, "out of range for 2"),
     (lambda t: bg.cross(t.lines.price), ValueError, "top-level"),

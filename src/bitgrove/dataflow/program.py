@@ -99,7 +99,7 @@ class _Runner:
     def run(self, call: Call, whole: Mapping[g.Node, NDArray[Any]], threads: int) -> None:
         traversals, root = self.traversals(call), self.phase.root
         lowered, frame = self.kernel(traversals)
-        block_rows = max((each.layout.block_rows for each in traversals.values()), default=0)
+        positions = self._tile_positions(traversals)
         rest = {name: whole[node].reshape(-1) for name, node in lowered.homes.items()}
         for piece in call.pieces(root):
             arguments = {name: supply(piece) for name, supply in lowered.suppliers.items()} | rest
@@ -109,9 +109,7 @@ class _Runner:
             block, lead = divmod(piece.first_row, ROWS_IN_A_TOTAL)
             for name, node in lowered.resumes.items():
                 arguments[name] = whole[node][block] if lead else 0
-            arguments["tile_rows"] = tile = self._rows_for(
-                piece, self.stored, max(_TILE, block_rows)
-            )
+            arguments["tile_rows"] = tile = self._rows_for(piece, self.stored, positions)
             if lowered.resumes:
                 grain = ROWS_IN_A_TOTAL
             else:
@@ -120,6 +118,12 @@ class _Runner:
             for name, node in lowered.homes.items() if piece.root else ():
                 if node.axes[:1] == (root,) and not isinstance(node, Partials):
                     rest[name] = rest[name][piece.count(node.axes) :]
+
+    def _tile_positions(self, traversals: Mapping[g.Node, Traversal]) -> int:
+        """A ragged tile aims just short of whole blocks, so that few spill into one more."""
+        positions = max([_TILE, *(each.layout.block_rows for each in traversals.values())])
+        is_ragged = any(axis.ragged for node in self.forests for axis in node.rows)
+        return positions - positions // 24 if is_ragged else positions
 
     def _grain(self, piece: Piece, tile: int) -> int:
         if self.forests or self.sweeps:

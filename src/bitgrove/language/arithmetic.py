@@ -41,8 +41,16 @@ def power(base: Term, exponent: Term) -> Term:
 
 
 def clip(x: Term, low: Term | None, high: Term | None) -> Term:
+    if x.dtype.kind in "iu":  # a Python integer beyond the type's range clips nothing
+        limits = np.iinfo(x.dtype)
+        low = None if low and _whole_literal(low, math.inf) < limits.min else low
+        high = None if high and _whole_literal(high, -math.inf) > limits.max else high
     x = x if low is None else apply("maximum", x, low)
     return x if high is None else apply("minimum", x, high)
+
+
+def _whole_literal(term: Term, otherwise: float) -> float:
+    return term.literal if term.weak and isinstance(term.literal, int) else otherwise
 
 
 def round_to(x: Term, decimals: int) -> Term:

@@ -17,7 +17,7 @@ from bitgrove.language.values import is_traced
 from bitgrove.lazy import cached_property
 from bitgrove.options import Options
 from bitgrove.runtime.nested.arguments import Arguments
-from bitgrove.runtime.nested.schema import Schema
+from bitgrove.runtime.nested.schema import Blank, Opaque, Schema, completed, contains
 from bitgrove.runtime.threads import thread_count
 
 _Parameter = inspect.Parameter
@@ -138,9 +138,20 @@ class Kernel:
             if name in declared:
                 schemas.append(add_declared(arguments, (name,), given[name], declared[name]))
             else:
-                schemas.append(arguments.add((name,), given[name]))
+                schemas.append(self._add(arguments, name, given[name], position=len(schemas)))
         self._latest = compiled = self._for_schemas(tuple(schemas))
         return compiled, arguments
+
+    def _add(self, arguments: Arguments, name: str, value: Any, position: int) -> Schema:
+        """Plain lists that are empty show no type, so they take that of an earlier call."""
+        schema = arguments.add((name,), value)
+        if isinstance(value, list) and contains(schema, Blank):
+            for earlier in reversed(list(self._compiled)):
+                whole = completed(schema, earlier[position])
+                if not contains(whole, Blank) and not contains(whole, Opaque):
+                    arguments.forget(name)
+                    return add_declared(arguments, (name,), value, whole)
+        return schema
 
     def _for_schemas(self, schemas: tuple[Schema, ...]) -> Compiled:
         if compiled := self._compiled.get(schemas):

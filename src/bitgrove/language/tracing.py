@@ -48,7 +48,7 @@ def stand_in(schema: s.Schema, path: Path, axes: Axes) -> Value | Record:
             axis = Axis(spell(path), path=path, size=size, offsets=offsets, outer=axes)
             return stand_in(item, (*path, ITEM), (*axes, axis))
         case s.Record(fields):
-            title, schemas = spell(path).removesuffix(ITEM), dict(fields)
+            title, schemas = spell(path).removesuffix("[]"), dict(fields)
             return Record(
                 title, axes, list(schemas), lambda k: stand_in(schemas[k], (*path, k), axes)
             )

@@ -19,6 +19,14 @@ from bitgrove.language.terms import Term
 from bitgrove.runtime.nested.schema import LABEL, DType
 
 _UNSET: Any = object()
+_NUMPY_NAMES = {
+    "amin": "min",
+    "amax": "max",
+    "around": "round",
+    "a_min": "min",
+    "a_max": "max",
+    "shift": "offset",
+}
 # Attributes that users of other libraries reach for.
 _WRITTEN_AS = {
     "size": "bg.size(x)",
@@ -149,6 +157,9 @@ class Value:
 
     __round__ = round
 
+    def __divmod__(self, other: Any) -> tuple[Value, Value]:
+        return self // other, self % other
+
     def isin(self, members: Iterable[Any]) -> Value:
         """Whether each value is one of some constants, or is in a top-level array."""
         if isinstance(members, Value):
@@ -230,24 +241,18 @@ class Value:
 
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         """NumPy's functions keep NumPy's defaults, so `np.sum` reduces every axis."""
-        name = {"amin": "min", "amax": "max", "around": "round"}.get(
-            function.__name__, function.__name__
-        )
-        if name == "where":
+        name = _NUMPY_NAMES.get(function.__name__, function.__name__)
+        options = {_NUMPY_NAMES.get(option, option): value for option, value in options.items()}
+        if name == "where" and len(args) == 3:
             return Value(terms.select(*map(lift, args)))
-        first, *rest = args
+        if not callable(vars(Value).get(name)) or not args:
+            raise refuse(f"this use of np.{name} cannot be compiled", UnsupportedError)
+        first, *rest = Value(lift(args[0])), *args[1:]
         if name in FUNCTIONS and FUNCTIONS[name].kind is Kind.REDUCER and not rest:
             options = {"axis": None, **options}
-        elif (
-            name in ("roll", "take")
-            and len(args) < 3
-            and "axis" not in options
-            and lift(first).axes[1:]
-        ):
+        if name in ("roll", "take") and first.ndim > 1 and len(rest) < 2 and "axis" not in options:
             raise refuse(f"np.{name} would flatten its argument; give it an axis", UnsupportedError)
-        if name not in vars(Value):
-            raise refuse(f"np.{name} cannot be compiled; see the functions of bg", UnsupportedError)
-        return getattr(Value(lift(first)), name)(*rest, **options)
+        return getattr(first, name)(*rest, **options)
 
     def _only_at_run_time(self, use: str, remedy: str) -> NoReturn:
         message = f"{self} is known only when the kernel runs, so it cannot be {use}; {remedy}"

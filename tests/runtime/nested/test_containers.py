@@ -130,6 +130,14 @@ def test_masked_arrays_and_times():
     assert run(lambda x: x > np.datetime64("2020-01-02"), dates) == [False, True]
 
 
+def test_a_field_may_have_any_name_but_only_once():
+    assert run(lambda t: t["[]"].sum() + t['a"%\n'], [{"[]": [2], 'a"%\n': 1}]) == [3]
+    twice = pa.StructArray.from_arrays([[1], [2]], ["a", "a"])
+    for data in (twice, pa.Table.from_arrays(twice.flatten(), ["a", "a"])):
+        with pytest.raises(TypeError, match="two"):
+            bg.kernel(lambda t: t.a)(data)
+
+
 def test_other_arrow_types():
     identity = bg.kernel(lambda x: x)
     assert run(identity, pa.array([decimal.Decimal("1.10")])) == [1.1]

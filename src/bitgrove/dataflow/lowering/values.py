@@ -25,6 +25,7 @@ class Values:
         self.b, self.memory, self.machine, self.codes = memory.b, memory, machine, codes
         self.schedule, self.stored = schedule, schedule.stored
         self.nests = Nests(memory, schedule, self.hoist)
+        self._need_items = _needing_items(schedule)
 
     def __call__(self, node: g.Node, point: Point) -> Expr:
         return self.many([node], point)[0]
@@ -60,7 +61,7 @@ class Values:
         elsewhere: list[tuple[g.Node, Point]] = []
 
         def search(node: g.Node) -> Sequence[g.Node]:
-            if all(axis in point for axis in node.axes):
+            if all(axis in point for axis in node.axes) and node not in self._need_items:
                 ready.append(node)
             elif node in self.stored:
                 pass
@@ -208,6 +209,21 @@ def _operands_at_the_same_point(node: g.Node, point: Point) -> Sequence[g.Node]:
         case g.Stack() if isinstance(slot := point[node.axis].at.value, ir.Const):
             return [node.operands[slot.data]]
     return node.operands
+
+
+def _needing_items(schedule: Schedule) -> set[g.Node]:
+    """Values that raise for an empty list. They stay in its loop, so that `x - x.take(0)` works."""
+    found: set[g.Node] = set()
+    for node in schedule.graph.nodes:
+        picks = (
+            isinstance(node, g.Gather)
+            and node.bounds == "raise"
+            and any(axis.ragged for axis in node.along)
+        )
+        is_computed_here = node not in schedule.stored and not isinstance(node, g.Reduce)
+        if is_computed_here and (picks or found.intersection(node.operands)):
+            found.add(node)
+    return found
 
 
 def _below(node: g.Node) -> list[g.Reduce]:

@@ -66,6 +66,10 @@ class Arguments:
                 return scalar
         return self._container(path, value)
 
+    def forget(self, argument: str) -> None:
+        self.columns = {path: x for path, x in self.columns.items() if path[0] != argument}
+        self.extents = {path: n for path, n in self.extents.items() if path[0] != argument}
+
     def _record(self, path: Path, items: Iterable[tuple[Any, Any]]) -> Schema:
         return Record(tuple((str(k), self._field((*path, str(k)), v)) for k, v in items))
 
@@ -168,7 +172,7 @@ class Arguments:
             column = self.columns[path] = arrow.from_numpy(array, path)
             return arrow.schema_of(column.type, column.chunks)
         if array.dtype.kind not in "biufmM":
-            return Opaque(f"{spell(path)} holds {array.dtype}")
+            return Opaque(f"it holds {array.dtype}")
         array = self.columns[path] = _native(array, path)
         return _layout(array)
 

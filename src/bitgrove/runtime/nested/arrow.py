@@ -82,6 +82,8 @@ def schema_of(type: Any, chunks: Sequence[Any], in_null_record: bool = False) ->
             field.name: schema_of(field.type, [chunk.field(k) for chunk in chunks], nullable)
             for k, field in enumerate(type)
         }
+        twice = (name for name in fields if type.get_field_index(name) < 0)
+        fields |= dict.fromkeys(list(twice), Opaque("two fields have this name"))
         return Record(tuple(fields.items()))
     if kinds.is_list(type) or kinds.is_large_list(type) or kinds.is_fixed_size_list(type):
         items = [chunk.values for chunk in chunks]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any
 
@@ -15,12 +15,12 @@ CODE: DType = np.dtype(np.int32)  # the type of that number
 
 # The way from the arguments to a part of one: field names, and ITEM to step into an array.
 Path = tuple[str, ...]
-ITEM = "[]"
+ITEM = "\0"
 
 
 def spell(path: Path) -> str:
     """As a user writes it: `orders.lines` is a field of each order, and `grid[]` is each row."""
-    return ".".join(path).replace(f".{ITEM}", ITEM).replace(f"{ITEM}.", ".")
+    return ".".join(path).replace(f".{ITEM}", "[]").replace("[].", ".")
 
 
 class Storage(StrEnum):
@@ -66,6 +66,25 @@ class Opaque:
 
 
 Schema = Scalar | Record | Array | Blank | Opaque
+
+
+def completed(schema: Schema, earlier: Schema) -> Schema:
+    """The schema, with each blank replaced by what an earlier one had there."""
+    match schema, earlier:
+        case Blank(), _:
+            return earlier
+        case Array(item), Array():
+            return replace(schema, item=completed(item, earlier.item))
+        case Record(fields), Record():
+            known = dict(earlier.fields)
+            return Record(tuple((k, completed(each, known.get(k, each))) for k, each in fields))
+    return schema
+
+
+def contains(schema: Schema, kind: type) -> bool:
+    if isinstance(schema, Record):
+        return any(contains(field, kind) for _, field in schema.fields)
+    return contains(schema.item, kind) if isinstance(schema, Array) else isinstance(schema, kind)
 
 
 def describe(schema: Schema) -> str:
