@@ -1,7 +1,6 @@
 """The one list of passes, with their options and the reason for their order."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from bitgrove.dataflow.graph import Graph
 from bitgrove.dataflow.passes.broadcasts import simplify_broadcasts
@@ -30,6 +29,7 @@ from bitgrove.loops.passes.slp import pack_superwords
 from bitgrove.loops.passes.tree_cache import DEFAULT_LEVELS, cache_tree_levels
 from bitgrove.loops.passes.unroll import unroll_loops
 from bitgrove.loops.passes.vectorise import vectorise, verify_vectors
+from bitgrove.targets.cuda.passes import expand_maths, map_to_threads, place_in_arena
 
 LoopPass = Pass[ir.Function]
 
@@ -120,7 +120,20 @@ VLIW_PASSES: tuple[LoopPass, ...] = (
     _HOIST,
 )
 
+# What a GPU runs.
+CUDA_PASSES: tuple[LoopPass, ...] = (
+    # Only within one function can LLVM tell shared memory from global.
+    Pass("inline", inline_calls, required=True),
+    # Before hoisting, which then takes what all rows share out of the loop round the grid.
+    Pass("map-to-threads", map_to_threads, required=True),
+    *SCALAR_PASSES,
+    # After folding and sharing, which know these functions as single operations.
+    Pass("expand-maths", expand_maths, required=True),
+    # Last, since one arena hides from alias analysis that buffers are distinct.
+    Pass("place-in-arena", place_in_arena, required=True),
+)
+
 
 def check_pass_settings(settings: Mapping[str, Setting]) -> None:
     """Refuses a `PASS.OPTION` that no pass takes, or a value of the wrong type."""
-    check_settings(settings, (*DATAFLOW_PASSES, *LOOP_PASSES, *VLIW_PASSES))
+    check_settings(settings, (*DATAFLOW_PASSES, *LOOP_PASSES, *VLIW_PASSES, *CUDA_PASSES))

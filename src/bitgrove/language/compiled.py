@@ -22,15 +22,24 @@ from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Planner
 from bitgrove.traversal.traversal import Traversal
 
-TARGETS = ("cpu", "vliw")
+TARGETS = ("cpu", "cuda", "auto", "vliw")
 
 
 def compiler_for(target: str, options: Options | None) -> Any:
-    """An object with `options`, `machine`, `load(function)` and `explain(function, stage)`."""
+    """An object with `options`, `machine`, `load(function)` and `explain(function, stage)`.
+
+    One for a target with memory of its own also has `arguments()` and `program(graph)`.
+    """
     if target == "vliw":
         from bitgrove.vliw import VliwCompiler
 
         return VliwCompiler(options)
+    if target in ("cuda", "auto"):
+        from bitgrove.cuda.program import KernelCompiler
+        from bitgrove.runtime.cuda.driver import is_available
+
+        if target == "cuda" or is_available():
+            return KernelCompiler(options)
     return Compiler(options)
 
 
@@ -53,7 +62,11 @@ class Compiled:
         self.traced, self.assemble, self.compiler = traced, assemble, compiler
         verify = verify_graph if getattr(compiler, "verifies", False) else None
         self.graph = self.driver().run(DATAFLOW_PASSES, traced, verify=verify)
-        self.program = Program(self.graph, Backend(compiler.machine, self._load, self.choose))
+        self.program: Program
+        if hasattr(compiler, "program"):
+            self.program = compiler.program(self.graph)
+        else:
+            self.program = Program(self.graph, Backend(compiler.machine, self._load, self.choose))
         self._planners: dict[tuple[int, Type], Planner] = {}
 
     def driver(self) -> Driver:

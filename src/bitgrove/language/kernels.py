@@ -129,7 +129,8 @@ class Kernel:
         return self._function(*positional, **named)
 
     def _for_data(self, given: Mapping[str, Any]) -> tuple[Compiled, Arguments]:
-        arguments, schemas, declared = Arguments(), [], self._declared
+        arguments: Arguments = getattr(self._compiler, "arguments", Arguments)()
+        schemas, declared = [], self._declared
         for name in self._parameters:
             if name not in given:
                 raise refuse(

@@ -86,7 +86,22 @@ class _Collector:
             items, make = [self.result(item) for item in x], getattr(x, "_make", tuple)
             return lambda *run: make(item(*run) for item in items)
         column = self._column(x)
-        return lambda *run: results.build(column(*run))
+        position = None if isinstance(x, Record) else self._plain_position(lift(x))
+
+        def build(call: Call, outputs: Outputs) -> Any:
+            # Of results that lie on a GPU, rectangles of numbers stay there.
+            if position is not None and hasattr(outputs.arrays, "in_place"):
+                stored = outputs.nodes[position].axes
+                return outputs.arrays.in_place(position, [*map(stored.index, axes_of(x))])
+            return results.build(column(call, outputs))
+
+        return build
+
+    def _plain_position(self, term: Term) -> int | None:
+        """Of the output just added, if it is a rectangle of numbers with no nulls."""
+        is_rectangle = term.axes and not any(axis.ragged for axis in term.axes)
+        is_plain = is_rectangle and not term.valid and term.dtype != LABEL
+        return len(self.nodes) - 1 if is_plain else None
 
     def _column(self, x: Any) -> Assemble:
         if not isinstance(x, Record):

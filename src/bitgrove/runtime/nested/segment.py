@@ -54,7 +54,7 @@ class Segment:
         found = self._at(path)
         if scalar.storage is Storage.REGISTER:
             return Column(vocabulary.code(found) if scalar.dtype == LABEL else found)
-        if isinstance(found, np.ndarray):
+        if hasattr(found, "strides"):  # NumPy's, or on a GPU
             return Column(found)
         if scalar.storage is Storage.BITS:
             return Column(*arrow.bits(arrow.decoded(found, path), validity=False))
