@@ -52,7 +52,7 @@ def test_golden_cases(case, target):
 
 
 def test_cycles_and_counters_of_the_standard_benchmark():
-    assert checked_run(STANDARD).cycles <= 1137
+    assert checked_run(STANDARD).cycles <= 1101
     counters = compiled(STANDARD).counters
     assert counters["tree-level-cache.node_loads_replaced"] == 2 * 4 * 256
     assert counters["tree-level-cache.preloads_inserted"] == 15

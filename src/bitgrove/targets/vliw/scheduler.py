@@ -17,7 +17,7 @@ from bitgrove.targets.vliw.dependences import Graph, Waits
 from bitgrove.targets.vliw.isa import LANES, SLOTS
 
 _STAGGERS = (1.0, 0.25, 0.0625)  # how much of the schedule's length the chains' starts spread over
-_SWEEPS = 4  # from the end and back, for each stagger
+_SWEEPS = 4  # at most, in each direction, for each stagger
 
 
 class Issue(NamedTuple):
@@ -52,14 +52,16 @@ def schedules(graph: Graph, window: int | None) -> Iterator[Schedule]:
     for stagger in _STAGGERS:
         keys = [stagger * bound * at / count - height for at, height in enumerate(heights)]
         order = sorted(range(count), key=keys.__getitem__)
-        for _ in range(_SWEEPS):
-            cycles = _Sweep(graph, order, window, forwards=True).run()
-            yield Schedule(graph, cycles)
+        lengths: list[int] = []
+        for forwards in (True, False) * _SWEEPS:
+            cycles = _Sweep(graph, order, window, forwards).run()
+            yield Schedule(graph, cycles if forwards else cycles[::-1])
             if len(cycles) <= shortest:
                 return
-            cycles = _Sweep(graph, _last_first(cycles, False), window, forwards=False).run()
-            yield Schedule(graph, cycles[::-1])
-            order = _last_first(cycles, True)
+            if lengths[-2:-1] == [len(cycles)]:
+                break
+            lengths.append(len(cycles))
+            order = _last_first(cycles, not forwards)
     yield in_order(graph, window)
 
 
