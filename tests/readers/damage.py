@@ -4,8 +4,11 @@ import hashlib
 import json
 import re
 import struct
+from contextlib import suppress
 
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
 
 from bitgrove import errors
 from bitgrove.features.program import lower
@@ -78,6 +81,9 @@ def read_unsealed(data):
 
 def mutate(data, rng):
     """Changes one value of text, or a byte or a word of anything else."""
+    if data.startswith(b"\x08") and rng.random() < 0.8:
+        with suppress(DecodeError, ValueError):  # which come of earlier damage
+            return mutate_graph(data, rng)
     text_size = min(data.find(end) % (len(data) + 1) for end in (b"\0", b"end of trees"))
     if text_size > 500 and (b"\0" not in data or rng.random() < 0.7):
         word = WORD.search(data, rng.integers(text_size))
@@ -88,6 +94,34 @@ def mutate(data, rng):
     if rng.random() < 0.5:
         start, patch = start & -4, ODD_WORDS[rng.integers(len(ODD_WORDS))]
     return data[:start] + patch + data[start + len(patch) :]
+
+
+def mutate_graph(data, rng):
+    """Changes or removes an attribute of an ONNX operator, or one entry of it."""
+
+    def any_of(items):
+        return items[rng.integers(len(items))]
+
+    model = onnx.ModelProto.FromString(data)
+    attributes = any_of(model.graph.node).attribute
+    attribute = any_of(attributes)
+    number = any_of([0, 1, 2, 3, 5, 14, 41, 42, -1, 2**16, 2**31, 2**63 - 1, -(2**63)])
+    entries, odd = next(
+        (pair for pair in [(attribute.ints, number), (attribute.floats, np.nan)] if pair[0]),
+        (attribute.strings, any_of([b"LEAF", b"BRANCH_EQ", b"BRANCH_MEMBER", b"\xff"])),
+    )
+    if rng.random() < 0.1:
+        attributes.remove(attribute)
+    elif entries and rng.random() < 0.1:
+        del entries[rng.integers(len(entries)) :]
+    elif entries:
+        entries[rng.integers(len(entries))] = odd
+    elif raw := attribute.t.raw_data:
+        at = rng.integers(len(raw))
+        attribute.t.raw_data = raw[:at] + bytes([number % 256]) + raw[at + 1 :]
+    else:
+        attribute.i = number
+    return model.SerializeToString()
 
 
 def try_to_use(reader, data):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, broadcast, constant, mapped
-from bitgrove.dataflow.registry import FUNCTIONS, Function, Kind, Site
-from bitgrove.errors import InputError
+from bitgrove.dataflow.registry import FUNCTIONS, Function, Kind, check
 from bitgrove.features.hash_table import hash_table
-from bitgrove.loops.handles import Expr
 from bitgrove.loops.types import I64
 from bitgrove.preprocessing import Preprocessing
 
@@ -40,7 +37,9 @@ class GraphOperations:
     def __init__(self, axes: Axes = ()) -> None:
         self.axes = axes
         self.requirements: list[tuple[Node, str]] = []
-        self.searches: set[Node] = set()  # results that cost too much to compute twice
+        # Worth a column of their own: what a search finds, since many features may read it, and a
+        # combined key, since keys of all shapes can then share the code of one search.
+        self.kept: set[Node] = set()
 
     def apply(self, function: np.ufunc, *operands: Operand) -> Node:
         dtype = BOOL if function in _COMPARISONS else operands[0].dtype
@@ -66,6 +65,7 @@ class GraphOperations:
         self, keys: NDArray[Any], values: NDArray[np.float64], default: float, x: Node
     ) -> Node:
         if keys.dtype.kind != "f":
+            self.kept.add(x)
             found = self._hashed(keys, values, default, x)
         elif _are_compact(keys[~np.isnan(keys)]):
             found = self._indexed(keys, values, default, x)
@@ -74,7 +74,7 @@ class GraphOperations:
             key_bits = np.where(np.isnan(keys), _NAN_BITS, (keys + 0.0).view(np.int64))
             bits = self.map(_BITS, INDEX, self.apply(np.add, x, np.float64(0)))
             found = self._hashed(key_bits, values, default, self._if_nan(x, _NAN_BITS, bits))
-        self.searches.add(found)
+        self.kept.add(found)
         return found
 
     def _indexed(
@@ -128,24 +128,10 @@ def feature_nodes(preprocessing: Preprocessing, inputs: Sequence[Node], axes: Ax
         return features
     passed: Operand = np.True_
     for condition, complaint in ops.requirements:
-        passed = ops.apply(np.bitwise_and, passed, ops.map(_check(complaint), BOOL, condition))
+        passed = ops.apply(np.bitwise_and, passed, ops.map(check(complaint), BOOL, condition))
     return [ops.where(passed, feature, np.float64(math.nan)) for feature in features]
 
 
 def _are_compact(keys: NDArray[np.float64]) -> bool:
     whole = len(keys) > 0 and bool(((keys == np.floor(keys)) & (np.abs(keys) < 2**52)).all())
     return whole and bool(np.ptp(keys) < _SPARE_ENTRIES + 4 * len(keys))
-
-
-@cache
-def _check(complaint: str) -> Function:
-    def evaluate(_: Site, condition: np.bool_) -> np.bool_:
-        if not condition:
-            raise InputError(complaint)
-        return condition
-
-    def emit(_: Site, condition: Expr) -> Expr:
-        condition.builder.check(condition, complaint)
-        return condition
-
-    return Function("check", Kind.ELEMENTWISE, lambda _: (BOOL, BOOL), evaluate=evaluate, emit=emit)

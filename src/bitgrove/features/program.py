@@ -73,7 +73,7 @@ def lower(
 
     roller = _Roller([columns[at] for at in inputs])
     for node in nodes:
-        if node in ops.searches:
+        if node in ops.kept:
             roller.keep(node)
     for role, roots in ((Role.CHECK, conditions), (Role.FEATURE, wanted)):
         for place, root in enumerate(roots):

@@ -90,7 +90,9 @@ def _compute(
                     holds.value &= value(row)
                 failed.value = b.select(holds.value, failed.value, place)
             else:
-                target = (columns if role is Role.FEATURE else working).view(place * layout.stride)
+                home = columns if role is Role.FEATURE else working
+                type = home.type if role is Role.FEATURE else Type.of(terms[-1].dtype)
+                target = home.view(place * layout.stride, type)
                 with b.loop(0, rows, name="row", parallel=True) as row:
                     target[row] = value(row).to(target.type)
     for place_of_check, complaint in enumerate(complaints):
@@ -105,7 +107,7 @@ def _bind(
     bound: dict[int, Expr | Array] = {}
     for number, (kind, dtype, _) in enumerate(terms):
         if kind is Load.COLUMN:
-            bound[number] = working.view(arguments[len(bound)] * stride)
+            bound[number] = working.view(arguments[len(bound)] * stride, Type.of(dtype))
         elif kind is Load.CONSTANT:
             bound[number] = arguments[len(bound)].reinterpret(Type.of(dtype))
         elif kind is Load.ENTRY:
