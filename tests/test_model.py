@@ -48,6 +48,15 @@ def test_every_memory_layout(layout, dtype):
         assert_array_equal(model.predict_raw(X), evaluate.raw_scores(forest, X)[:, 0])
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "i8", "f2"])
+def test_small_arrays_of_other_types_answer_alike_every_time(dtype):
+    model, forest, X = random_model(rows=3)
+    X = np.abs(2 * X).astype(dtype)
+    for _ in range(2):
+        assert_array_equal(model.predict_raw(X), evaluate.raw_scores(forest, X)[:, 0])
+        assert_array_equal(model.predict_raw(X[0]), evaluate.raw_scores(forest, X[:1])[:, 0])
+
+
 def test_results_outlive_later_calls_and_the_model():
     model, forest, X = random_model()
     results = [model.predict_raw(X[row : row + 1]) for row in range(100)]
@@ -184,7 +193,6 @@ class TestRawScores:
     ("arguments", "cause"),
     [
         ({"threads": 0}, "threads"),
-        ({"target": "cuda"}, 'no "cuda" target'),
         ({"target": "tpu"}, "unknown target"),
         ({"missing": "?"}, "missing"),
         ({"options": {"cpu": "haswell"}}, "bitgrove.Options"),

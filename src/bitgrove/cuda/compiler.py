@@ -11,6 +11,7 @@ from bitgrove.loops.printer import print_function
 from bitgrove.loops.verifier import verify
 from bitgrove.options import Options
 from bitgrove.pipeline import SCALAR_PASSES, LoopPass
+from bitgrove.runtime.cuda.driver import is_available
 from bitgrove.runtime.cuda.launch import Kernel
 from bitgrove.targets.cpu.codegen import failures_of
 from bitgrove.targets.cuda.codegen import MACHINE, emit_module, passed_parameters
@@ -33,6 +34,12 @@ STAGES = ("loops", *(each.name for each in CUDA_PASSES), "llvm", "ptx")
 
 # Functions with equal text share their code, whichever model or kernel they came from.
 _loaded: dict[tuple[str, str], Kernel] = {}
+
+
+def runs_on_gpu(target: str, options: Options | None) -> bool:
+    """With "auto", a strategy that only CPUs have must not fail on just the machines with a GPU."""
+    needs_cpu = isinstance(options, Options) and options.strategy == "hybrid"
+    return target == "cuda" or (target == "auto" and not needs_cpu and is_available())
 
 
 class CudaCompiler:

@@ -35,10 +35,10 @@ def compiler_for(target: str, options: Options | None) -> Any:
 
         return VliwCompiler(options)
     if target in ("cuda", "auto"):
+        from bitgrove.cuda.compiler import runs_on_gpu
         from bitgrove.cuda.program import KernelCompiler
-        from bitgrove.runtime.cuda.driver import is_available
 
-        if target == "cuda" or is_available():
+        if runs_on_gpu(target, options):
             return KernelCompiler(options)
     return Compiler(options)
 
@@ -100,6 +100,13 @@ class Compiled:
         names = [each.name for each in DATAFLOW_PASSES]
         if stage == "schedule":
             return str(self.program.schedule)
+        if stage == "html":
+            from bitgrove.report import html_report
+
+            chosen = [t for phase in self.program.phases for t in phase.traversals(call).values()]
+            plan = "\n".join([str(self.program.schedule), *(t.description for t in chosen)])
+            functions = self.functions(call)
+            return html_report("A kernel, compiled", plan, self.traced, functions, self.compiler)
         if stage in ("trace", "dataflow"):
             return print_graph(self.traced if stage == "trace" else self.graph)
         if stage in names:
@@ -108,7 +115,7 @@ class Compiled:
         try:
             return "\n\n".join(self.compiler.explain(each, stage) for each in self.functions(call))
         except OptionError as error:
-            earlier = ", ".join(dict.fromkeys(["trace", *names, "dataflow", "schedule"]))
+            earlier = ", ".join(dict.fromkeys(["trace", *names, "dataflow", "schedule", "html"]))
             raise OptionError(str(error).replace("use ", f"use {earlier}, ", 1)) from None
 
     def _load(self, function: ir.Function, tables: Mapping[str, Any]) -> Any:

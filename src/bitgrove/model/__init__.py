@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from bitgrove import readers
-from bitgrove.errors import OptionError, UnsupportedError
-from bitgrove.model.estimator import Model
+from bitgrove.errors import OptionError
+from bitgrove.model.estimator import Model, model_for
 from bitgrove.options import Options
 from bitgrove.runtime import saved
 from bitgrove.targets.llvm.toolchain import LOCK
@@ -22,8 +22,9 @@ def compile(
 ) -> Model:
     """Compiles an estimator, a booster, a Pipeline, or the path or bytes of a model file.
 
-    `threads` is the most that one call uses; by default, all that the process may. `missing` is
-    XGBoost's extra missing value, which its files do not hold.
+    `threads` is the most that one call uses; by default, all that the process may. `target` is
+    "cpu", "cuda", or "auto" for a GPU if there is one. `missing` is XGBoost's extra missing value,
+    which its files do not hold.
     """
     _check_target(target)
     with LOCK:  # reading imports modules, and a child forked in mid-import would hang on them
@@ -33,7 +34,7 @@ def compile(
             trained = saved.read(source) if saved.is_saved(source) else readers.read(source)
         if missing is not None:
             trained = readers.with_missing(trained, missing)
-        return Model(trained, threads, options)
+        return model_for(target, trained, threads, options)
 
 
 def load(
@@ -45,11 +46,9 @@ def load(
     """Compiles, for this machine, the path or bytes of a file that `Model.save` wrote."""
     _check_target(target)
     with LOCK:
-        return Model(saved.read(source), threads, options)
+        return model_for(target, saved.read(source), threads, options)
 
 
 def _check_target(target: object) -> None:
-    if not isinstance(target, str) or target not in ("cpu", "auto", "cuda"):
-        raise OptionError(f'unknown target {target!r}; use "cpu" or "auto"')
-    if target == "cuda":
-        raise UnsupportedError('this version of bitgrove has no "cuda" target; use "cpu" or "auto"')
+    if not isinstance(target, str) or target not in ("cpu", "cuda", "auto"):
+        raise OptionError(f'unknown target {target!r}; use "cpu", "cuda" or "auto"')

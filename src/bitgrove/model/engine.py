@@ -19,6 +19,7 @@ from bitgrove.runtime.tables import Schema, Table, open_table
 from bitgrove.scorer import Scorer
 from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Planner
+from bitgrove.traversal.sources import Source
 from bitgrove.traversal.sources.matrix import MatrixSource
 
 Quick = Callable[[NDArray[Any]], NDArray[Any] | None]
@@ -41,6 +42,9 @@ class Engine:
         self.schema = Schema.of(trained)
         self._planners: dict[Type, Planner] = {}
 
+    def answerer(self, name: str) -> "Answerer":
+        return Answerer(self, name)
+
     def open(self, X: Any) -> Table:
         """For the calls that a kernel cannot make."""
         if is_traced(X):
@@ -54,12 +58,16 @@ class Engine:
             planner.plan(1)  # analyses the forest now, while the caller holds the lock
             self._planners[table.type] = planner
         planner = self._planners[table.type]
-        if preprocessing := self.trained.preprocessing:
-            from bitgrove.features.program import lower
-            from bitgrove.features.source import FeatureSource
+        return Scorer(compiler, planner, self.with_features(source, table, planner.features), link)
 
-            source = FeatureSource(source, lower(preprocessing, table.dtypes, planner.features))
-        return Scorer(compiler, planner, source, link)
+    def with_features(self, source: Source, table: Table, features: NDArray[np.int32]) -> Source:
+        """What the trees read: `source` itself, unless a pipeline computes their features."""
+        if not (preprocessing := self.trained.preprocessing):
+            return source
+        from bitgrove.features.program import lower
+        from bitgrove.features.source import FeatureSource
+
+        return FeatureSource(source, lower(preprocessing, table.dtypes, features))
 
 
 class Answerer:

@@ -14,12 +14,13 @@ from bitgrove.compiler import Compiler
 from bitgrove.errors import MissingAttributeError, OptionError
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.lazy import cached_property
-from bitgrove.model.engine import Answerer, Engine
+from bitgrove.model.engine import Engine
 from bitgrove.model.leaves import Leaves
 from bitgrove.model.raw import raw_scores
 from bitgrove.model.stages import explain
 from bitgrove.options import Options
 from bitgrove.runtime import saved
+from bitgrove.runtime.tables import Table
 from bitgrove.runtime.threads import thread_count
 from bitgrove.targets.llvm.toolchain import LOCK
 
@@ -32,16 +33,19 @@ class Model:
     A method or attribute that its source lacks is absent here too.
     """
 
+    _engine_type = Engine
+    _target = "cpu"  # as it was asked for, so that a pickle of "auto" chooses again
+
     def __new__(cls, trained: TrainedModel, *_: Any, **__: Any) -> "Model":
         absent = tuple(name for name in _OPTIONAL if name not in trained.methods)
-        return super().__new__(_without(absent))
+        return super().__new__(_without(cls, absent))
 
     def __init__(
         self, trained: TrainedModel, threads: int | None = None, options: Options | None = None
     ) -> None:
         self.trained, self._threads = trained, threads
-        self._engine = Engine(trained, Compiler(options), thread_count(threads))
-        self._answerers = {name: Answerer(self._engine, name) for name in trained.methods}
+        self._engine = self._engine_type(trained, Compiler(options), thread_count(threads))
+        self._answerers = {name: self._engine.answerer(name) for name in trained.methods}
         self._quick = {name: answerer.quick for name, answerer in self._answerers.items()}
 
     # A call for one row takes about as long as a few Python calls, so these repeat their first
@@ -137,7 +141,8 @@ class Model:
     ) -> str:
         """How `predict` runs on an array of `rows` rows. The text is for people, and may change.
 
-        The stages are "plan", "dataflow", "loops", the name of a pass, "llvm" and "asm".
+        The stages are "plan", "dataflow", "loops", the name of a pass, "llvm" and "asm". The cuda
+        target has "ptx" in place of "asm", and no dataflow stages.
         """
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 0:
             raise OptionError(f"rows must be a whole number, not {rows!r}")
@@ -145,9 +150,10 @@ class Model:
             raise OptionError(f"dtype must be float32 or float64, not {dtype!r}")
         table = self._engine.open(np.empty((0, self.n_features_in_), dtype))
         with LOCK:
-            return explain(
-                self._answerers["predict"].scorer(table), stage, rows, self._engine.threads
-            )
+            return self._explain(table, stage, rows)
+
+    def _explain(self, table: Table, stage: str, rows: int) -> str:
+        return explain(self._answerers["predict"].scorer(table), stage, rows, self._engine.threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `bitgrove.load`, which needs no training library and suits any CPU."""
@@ -172,17 +178,19 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = asdict(self._engine.compiler.options)
-        return Model._restore, (saved.to_bytes(self.trained), self._threads, options)
+        return Model._restore, (saved.to_bytes(self.trained), self._threads, options, self._target)
 
     @staticmethod
-    def _restore(data: bytes, threads: int | None, given: dict[str, Any]) -> "Model":
+    def _restore(
+        data: bytes, threads: int | None, given: dict[str, Any], target: str = "cpu"
+    ) -> "Model":
         """Pickles refer to this by name. Options change no answer, so any that fail here go."""
         with LOCK:
             usable = {name: value for name, value in given.items() if _works_here(name, value)}
-            return Model(saved.from_bytes(data), threads, Options(**usable))
+            return model_for(target, saved.from_bytes(data), threads, Options(**usable))
 
     def __copy__(self) -> "Model":
-        return Model(self.trained, self._threads, self._engine.compiler.options)
+        return model_for(self._target, self.trained, self._threads, self._engine.compiler.options)
 
     def __deepcopy__(self, memo: object) -> "Model":
         return self.__copy__()
@@ -198,14 +206,30 @@ class Model:
         }
         parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
         kind = " classifier" * hasattr(self, "classes_")
-        return f"<bitgrove.Model: {trained.library}{kind}, {parts}>"
+        place = "" if self._engine_type is Engine else ", on a GPU"
+        return f"<bitgrove.Model: {trained.library}{kind}, {parts}{place}>"
+
+
+def model_for(
+    target: str, trained: TrainedModel, threads: int | None, options: Options | None
+) -> Model:
+    kind = Model
+    if target != "cpu":
+        from bitgrove.cuda.compiler import runs_on_gpu
+        from bitgrove.model.gpu import GpuModel
+
+        if runs_on_gpu(target, options):
+            kind = GpuModel
+    model = kind(trained, threads, options)
+    model._target = target
+    return model
 
 
 @cache
-def _without(names: tuple[str, ...]) -> type[Model]:
+def _without(base: type[Model], names: tuple[str, ...]) -> type[Model]:
     """A subclass that hides methods, which leaves the others as quick as any method."""
     hidden = {name: property(lambda self, name=name: _lacks(self, name)) for name in names}  # type: ignore[misc]
-    return type("Model", (Model,), {"__module__": __name__, "__doc__": Model.__doc__, **hidden})
+    return type("Model", (base,), {"__module__": __name__, "__doc__": Model.__doc__, **hidden})
 
 
 def _lacks(model: Model, name: str) -> NoReturn:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.link import Cast, Link
 from bitgrove.forest.trained import Method
-from bitgrove.model.engine import Answerer, Engine
+from bitgrove.model.engine import Engine
 
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -23,13 +23,13 @@ class Leaves:
         cast = Cast(f"{kind}{max(32, 8 * self._type.itemsize)}")
         method = Method(Link(forest.n_groups, forest.score_type, (cast,)), self._shape)
         numbered = replace(trained, forest=forest, methods={"apply": method})
-        self._answerer = Answerer(Engine(numbered, engine.compiler, engine.threads), "apply")
+        self.answerer = type(engine)(numbered, engine.compiler, engine.threads).answerer("apply")
 
     def __call__(self, X: Any) -> NDArray[Any]:
-        table = self._answerer.engine.open(X)
+        table = self.answerer.engine.open(X)
         if 0 in self._shape:
             return np.empty((table.rows, *self._shape), self._type)
-        ids: NDArray[Any] = self._answerer.answer(table)
+        ids: NDArray[Any] = self.answerer.answer(table)
         same_size = ids.itemsize == self._type.itemsize
         return ids.view(self._type) if same_size else ids.astype(self._type)
 

@@ -1,14 +1,26 @@
 """`predict_raw` with its arguments, each checked before native code sees it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitgrove.errors import ArgumentTypeError, InputError, OptionError
+from bitgrove.forest.forest import Forest
 from bitgrove.forest.trained import Method
 from bitgrove.model.engine import Answerer
+
+
+class Strided(Protocol):
+    """An array on the host or on a GPU."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
 
 
 def raw_scores(
@@ -20,15 +32,14 @@ def raw_scores(
 ) -> Any:
     forest, method = answerer.engine.trained.forest, answerer.method
     if rounds is not None:
-        _check_rounds(rounds, forest.n_rounds)
+        check_rounds(rounds, forest.n_rounds)
     table = answerer.engine.open(X)
     shape, dtype = (table.rows, method.link.width), method.link.dtype
-    margins = None if base_margin is None else _margins(base_margin, table.rows, method)
+    margins = None if base_margin is None else host_margins(base_margin, table.rows, method)
     if out is not None:
         _check_out(out, X, table.rows, method)
 
-    # Where sums are averaged, scaled or rounded, a margin must not go through that too.
-    afterwards = forest.averaged or forest.scale != 1 or bool(method.link.steps)
+    afterwards = margins_come_last(forest)
     direct = out is not None and out.flags.c_contiguous and out.flags.aligned
     if direct and out is not None and margins is not None and np.may_share_memory(out, margins):
         direct = not afterwards and out.ctypes.data == margins.ctypes.data
@@ -45,27 +56,32 @@ def raw_scores(
     return out
 
 
-def _check_rounds(rounds: object, n_rounds: int) -> None:
+def margins_come_last(forest: Forest) -> bool:
+    """Where sums are averaged or scaled, a margin must not go through that too."""
+    return forest.averaged or forest.scale != 1
+
+
+def check_rounds(rounds: object, n_rounds: int) -> None:
     if not isinstance(rounds, range):
         raise ArgumentTypeError(f"rounds must be a range, such as range(0, 10), not {rounds!r:.80}")
     if rounds.step != 1 or not 0 <= rounds.start <= rounds.stop <= n_rounds:
         raise OptionError(f"rounds={rounds} is not a run of the model's {n_rounds} rounds")
 
 
-def _check_shape(name: str, array: NDArray[Any], rows: int, method: Method) -> None:
+def check_shape(name: str, array: Strided, rows: int, method: Method) -> None:
     shape = (rows, *method.row_shape)
     if array.shape not in (shape, (rows, method.link.width)):
         raise InputError(f"{name} must have shape {shape}, not {array.shape}")
 
 
-def _margins(base_margin: ArrayLike, rows: int, method: Method) -> NDArray[Any]:
+def host_margins(base_margin: ArrayLike, rows: int, method: Method) -> NDArray[Any]:
     try:
         margins = np.asarray(base_margin)
     except (TypeError, ValueError) as error:
         raise InputError(f"base_margin is not an array of numbers: {error}") from None
     if margins.dtype.kind not in "fiu":
         raise InputError(f"base_margin must hold numbers, not {margins.dtype}")
-    _check_shape("base_margin", margins, rows, method)
+    check_shape("base_margin", margins, rows, method)
     with np.errstate(over="ignore"):
         margins = np.require(margins, method.link.dtype, ("C", "ALIGNED"))
     return margins.reshape(rows, method.link.width)
@@ -74,23 +90,27 @@ def _margins(base_margin: ArrayLike, rows: int, method: Method) -> NDArray[Any]:
 def _check_out(out: object, X: Any, rows: int, method: Method) -> None:
     if not isinstance(out, np.ndarray):
         raise ArgumentTypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if out.dtype != method.link.dtype:
-        raise InputError(f"out must have the scores' type, {method.link.dtype}, not {out.dtype}")
-    _check_shape("out", out, rows, method)
-    if not out.flags.writeable:
-        raise InputError("out is read-only")
-    if _overlaps_itself(out):
-        raise InputError(f"the strides of out, {out.strides}, put two scores in one place")
+    check_shape("out", out, rows, method)
+    check_target(out, out.flags.writeable, method)
     for array in X.values() if isinstance(X, Mapping) else [X]:
         if isinstance(array, np.ndarray) and np.shares_memory(out, array):
             raise InputError("out overlaps X")
 
 
-def _overlaps_itself(array: NDArray[Any]) -> bool:
+def check_target(out: Strided, is_writable: bool, method: Method) -> None:
+    if out.dtype != method.link.dtype:
+        raise InputError(f"out must have the scores' type, {method.link.dtype}, not {out.dtype}")
+    if not is_writable:
+        raise InputError("out is read-only")
+    if _overlaps_itself(out):
+        raise InputError(f"the strides of out, {out.strides}, put two scores in one place")
+
+
+def _overlaps_itself(array: Strided) -> bool:
     """Each axis must step over all that the finer axes span."""
-    span = array.itemsize
+    span = array.dtype.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if length > 1 and stride < span and array.size:
+        if length > 1 and stride < span and 0 not in array.shape:
             return True
         span += stride * (length - 1)
     return False

@@ -15,7 +15,14 @@ _GRAPH_STAGES = {
 
 
 def explain(scorer: Scorer, stage: str, rows: int, threads: int) -> str:
-    check_stage(stage, ("plan", *_GRAPH_STAGES, *STAGES))
+    check_stage(stage, ("plan", *_GRAPH_STAGES, *STAGES, "html"))
+    if stage == "html":
+        from bitgrove.report import html_report
+
+        plan = scorer.planner.explain(rows, threads)
+        function = scorer.function(scorer.planner.plan(rows))
+        graph = scoring_graph(scorer.source, scorer.link)
+        return html_report("A forest, compiled", plan, graph, [function], scorer.compiler)
     if stage == "plan":
         return scorer.planner.explain(rows, threads)
     if stage in _GRAPH_STAGES:

@@ -1,1 +1,1 @@
-"""Loads and launches kernels through the NVIDIA driver, and exchanges arrays with other libraries."""
+"""Launches kernels through NVIDIA's driver, and exchanges arrays with other libraries."""

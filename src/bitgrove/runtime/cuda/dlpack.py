@@ -38,7 +38,7 @@ def _tensor(capsule: Any) -> _Tensor:
 
 
 def describe(capsule: Any) -> dict[str, Any]:
-    """As the CUDA array interface would. The capsule stays unused, so it goes on owning the data."""
+    """As the CUDA array interface would. The capsule stays unused, so it still owns the data."""
     tensor = _tensor(capsule)
     if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits not in (8, 16, 32, 64):
         raise InputError(f"cannot read DLPack's type {tensor.code} of {tensor.bits} bits")

@@ -1,4 +1,4 @@
-"""What makes a function a GPU kernel: no C library, rows dealt out to threads, and no allocation."""
+"""What makes a GPU kernel: no C library, rows dealt out to threads, and no allocation."""
 
 from collections.abc import Sequence
 from functools import cache
