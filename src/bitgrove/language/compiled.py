@@ -88,10 +88,12 @@ class Compiled:
         return [phase.lower(phase.traversals(call)).function for phase in self.program.phases]
 
     def is_row_wise(self, argument: str) -> bool:
-        """Whether row i of every result depends on no other row of an argument, nor on i."""
-        roots = {output.axes[0] if output.axes else None for output in self.graph.outputs}
-        root = roots.pop()
-        if roots or root is None or root not in self.program.schedule.separable:
+        """Whether row i of every result depends on no other row of an argument, nor on i.
+
+        A result with no axes, such as whether a maximum is null, must depend on no row at all.
+        """
+        roots = {output.axes[0] for output in self.graph.outputs if output.axes}
+        if len(roots) != 1 or (root := roots.pop()) not in self.program.schedule.separable:
             return False
         is_its_own = all(axis.path and axis.path[0] == argument for axis in root.arrays)
         return is_its_own and not any(_sees_all_of(root, node) for node in self.graph.nodes)
