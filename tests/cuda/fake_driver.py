@@ -252,7 +252,7 @@ class FakeDriver:
     def _cuLaunchKernel(self, function, blocks, gy, gz, threads, by, bz, shared, stream, at, extra):
         ptx, context = self.modules[int(function)]
         assert (gy, gz, by, bz, extra, context) == (1, 1, 1, 1, 0, self.contexts[-1])
-        assert 0 < blocks < 2**31 and 0 < threads <= 1024
+        assert 0 < blocks < 2**31 and 0 < threads * 255 <= 65_536  # registers, at worst
         assert shared <= self.shared_allowed[int(function)]
         widths = re.findall(r"^\s*\.param \.[ub](\d+)", ptx, re.MULTILINE)
         assert set(widths) <= {"64"}

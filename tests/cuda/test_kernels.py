@@ -8,7 +8,9 @@ import pyarrow as pa
 import pytest
 
 import bitgrove as bg
+from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
 from bitgrove.errors import OutOfRangeError
+from bitgrove.runtime.cuda import streaming
 from tests.cuda.tensors import CupyArray, TorchTensor, libraries
 from tests.dataflow.random_programs import random_data, random_function
 from tests.language import case_programs
@@ -59,19 +61,24 @@ def customers(count=300):
     return pa.Table.from_pylist([{"limit": rng.random(), "txns": txns(n)} for n in lengths])
 
 
-def test_features_forest_and_rules_are_fused(gpu):
+@pytest.mark.parametrize("chunk_bytes", [1 << 20, 2048])
+def test_features_forest_and_rules_are_fused(gpu, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", chunk_bytes)
     table = pa.concat_tables([customers(), customers(5)])
     assert_near(*map(plain, on_both(review, customers=table, cutoff=0.8)))
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_shared_case(gpu, path):
+def test_shared_case(gpu, monkeypatch, path):
     function, given = getattr(case_programs, path.stem), json.loads(path.read_text())["input"]
+    assert_matches(*map(plain, on_both(function, **given)))
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 1)
     assert_matches(*map(plain, on_both(function, **given)))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BITGROVE_SEEDS", 4))))
-def test_random_programs(gpu, seed):
+def test_random_programs(gpu, monkeypatch, seed):
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", [1 << 20, 64][seed % 2])
     assert_near(*map(plain, on_both(random_function(seed), **random_data(seed))))
 
 
@@ -79,6 +86,23 @@ def test_totals_keep_their_order_and_products_are_not_fused(gpu):
     x = np.random.default_rng(0).standard_normal(10_000, np.float32)
     got, expected = on_both(lambda x: (x * x + x) / (x * x + x).sum(), x=x[::-1])
     np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def test_host_arrays_larger_than_the_gpu_go_in_chunks(fake, monkeypatch):
+    def shares(x, at, weights):
+        rows = x.sum() * weights[at]
+        return {"rows": rows, "share": rows / rows.sum(), "total": rows.sum()}
+
+    rng, rows = np.random.default_rng(0), 24 * ROWS_IN_A_TOTAL + 5
+    x, weights = rng.standard_normal((3, rows), np.float32).T, rng.standard_normal(777)
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 20_000)
+    fake.capacity = rows * 8
+    got, expected = on_both(shares, x=x, at=rng.integers(0, 777, rows), weights=weights)
+    for name in expected:
+        np.testing.assert_array_equal(got[name], expected[name], strict=True)
+    assert len({launch["stream"] for launch in fake.launches}) > streaming.LANES
+    sizes = [size for _, _, size, _ in fake.calls("cuMemcpyHtoDAsync")]
+    assert sizes.count(weights.nbytes) == 1
 
 
 def test_a_failed_check_is_raised(gpu):

@@ -137,9 +137,10 @@ def test_host_rows_larger_than_the_gpu_overlap_in_chunks(fake, model, monkeypatc
     got = model.predict_raw(rows, base_margin=margins)
     assert_same_bits(got, CPU.predict_raw(rows, base_margin=margins))
     streams = [launch["stream"] for launch in fake.launches]
-    assert len(streams) > 50 and streams[0] != streams[1] and streams[:-2] == streams[2:]
-    order = [(name, arguments[-1]) for name, *arguments in fake.log if name.endswith("Async")]
-    assert ("cuMemcpyHtoDAsync", streams[1]) in order
+    assert len(streams) > 50 and len(set(streams[:3])) == 3 and streams[:-3] == streams[3:]
+    names = [name for name, *_ in fake.log]
+    before_any_launch = fake.log[: names.index("cuLaunchKernel")]
+    assert ("cuMemcpyHtoDAsync", streams[1]) in [(x[0], x[-1]) for x in before_any_launch]
     sent = [source for _, source, _, stream in fake.calls("cuMemcpyHtoDAsync") if stream != 1]
     assert set(sent) == fake.pinned.keys()
 
@@ -173,9 +174,31 @@ def test_the_current_device_is_used(fake, model):
     assert fake.contexts.pop() == 2
 
 
-def test_copies_and_pickles_keep_the_target(model):
-    for other in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+def test_an_array_is_believed_about_its_device(fake, model, monkeypatch):
+    """Some releases of the bindings answer 0 for the device of every address."""
+    monkeypatch.setattr(fake, "_cuPointerGetAttribute", lambda *_: 0)
+    there = Plain.of(fake, X, device=1)
+    there.__dlpack_device__ = lambda: (dlpack.CUDA, 1)
+    with pytest.raises(errors.DeviceError, match="X is on GPU 1"):
+        model.predict_raw(there)
+    fake.contexts.append(2)
+    assert_same_bits(model.predict_raw(there).get(), RAW)
+    fake.contexts.pop()
+
+
+def test_copies_and_pickles_keep_the_target(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = bg.load(tmp_path / "model", target="cuda")
+    for other in (copy.deepcopy(model), pickle.loads(pickle.dumps(model)), loaded):
         assert ".entry" in other.explain("ptx")
+
+
+def test_a_pickle_of_auto_chooses_again(fake):
+    data = pickle.dumps(bg.compile(CPU, target="auto"))
+    assert "on a GPU" in repr(pickle.loads(data))
+    fake.n_devices = 0
+    driver._driver.cache_clear()
+    assert "on a GPU" not in repr(pickle.loads(data))
 
 
 @pytest.mark.parametrize(
@@ -201,6 +224,8 @@ def test_auto_takes_a_gpu(fake):
     assert_same_bits(bg.compile(CPU, target="auto").predict_raw(X), RAW)
     assert_same_bits(bg.kernel(lambda x: -x, target="auto")(X), -X)
     assert len(fake.launches) == 2
+    hybrid = bg.compile(CPU, target="auto", options=bg.Options(strategy="hybrid"))
+    assert "on a GPU" not in repr(hybrid)
 
 
 def test_no_driver(model):

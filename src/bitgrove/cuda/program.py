@@ -2,10 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.cuda import pieces
 from bitgrove.cuda.compiler import CudaCompiler
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.axes import Axis
 from bitgrove.dataflow.call import Call
 from bitgrove.dataflow.lowering.schedule import Partials
 from bitgrove.dataflow.program import Backend, Program
@@ -63,6 +69,11 @@ class _Arguments(Arguments):
         self.columns[path] = view
         return schema
 
+    def _dimensions(self, path: Path, array: NDArray[Any], done: int) -> Schema:
+        """Hides which axis is contiguous. A CPU would loop over it last, but threads want rows."""
+        schema = super()._dimensions(path, array, done)
+        return replace(schema, unit=None) if isinstance(schema, Scalar) else schema
+
 
 class _Program(Program):
     def __init__(self, graph: g.Graph, backend: Backend) -> None:
@@ -77,18 +88,26 @@ class _Program(Program):
         with Queue.on(device, model.stream if model else LEGACY_STREAM) as queue:
             for path, view in there.items():
                 arrays.admit(queue, view, spell(path))
-            homes, kept = self._allocate(call, queue, model)
-            for phase in self.phases:
-                lowered, launcher = phase.kernel(phase.traversals(call))
+            steps = {} if there else pieces.rows_in_a_piece(self.schedule, call)
+            homes, kept = self._allocate(call, queue, model, steps)
+            for runner in self.phases:
+                (lowered, launcher), root = (
+                    runner.kernel(runner.traversals(call)),
+                    runner.phase.root,
+                )
+                if root in steps:
+                    streamed = pieces.StreamedPhase(runner.phase, lowered, launcher, homes)
+                    streamed.run(queue, call, steps[root])
+                    continue
                 arguments = {name: supply(call.whole) for name, supply in lowered.suppliers.items()}
                 arguments |= {name: homes[node] for name, node in lowered.homes.items()}
-                arguments |= dict.fromkeys(lowered.resumes, 0) | {"tile_rows": 1}
-                rows = call.extent(phase.phase.root) if phase.phase.root else 1
-                # The order of a total is fixed, so each of its blocks of rows goes to one thread.
-                launcher.run(queue, arguments, rows, ROWS_IN_A_TOTAL if lowered.resumes else 1)
+                pieces.launch(queue, lowered, launcher, arguments, call.extent(root) if root else 1)
             views = [homes[node] for node in self.graph.outputs]
             if model is None:
-                return [queue.download(view.address, view.shape, view.dtype) for view in views]
+                return [
+                    queue.download(x.address, x.shape, x.dtype) if isinstance(x, DeviceView) else x
+                    for x in views
+                ]
             # The passes may have found two outputs equal, but each is the caller's to change.
             results = [
                 kept.pop(node) if node in kept else self._duplicate(queue, model, homes[node])
@@ -104,14 +123,17 @@ class _Program(Program):
         return array
 
     def _allocate(
-        self, call: Call, queue: Queue, model: DeviceView | None
-    ) -> tuple[dict[g.Node, DeviceView], dict[g.Node, Any]]:
-        homes, kept = {}, {}
+        self, call: Call, queue: Queue, model: DeviceView | None, steps: Mapping[Axis, int]
+    ) -> tuple[dict[g.Node, Any], dict[g.Node, Any]]:
+        homes: dict[g.Node, Any] = {}
+        kept = {}
         for node in self.schedule.whole:
             dtype, shape = machine_type(node.dtype).dtype, call.shape(node.axes)
             if isinstance(node, Partials):
                 shape = (-(-shape[0] // ROWS_IN_A_TOTAL),)
-            if model and node in self.graph.outputs:
+            if pieces.lies_along(node, steps):
+                homes[node] = np.empty(shape, dtype)
+            elif model and node in self.graph.outputs:
                 kept[node], homes[node] = arrays.allocate_like(model, queue, shape, dtype)
             else:
                 address = queue.allocate(math.prod(shape) * dtype.itemsize)

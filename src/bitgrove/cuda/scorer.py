@@ -1,5 +1,7 @@
 """Runs one forest and link on a GPU, for rows that are there and for tables on the host."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from bitgrove.loops.types import I64
 from bitgrove.runtime.cuda.driver import current_device
 from bitgrove.runtime.cuda.launch import Launcher, Shape
 from bitgrove.runtime.cuda.memory import Queue
-from bitgrove.runtime.cuda.streaming import stream_rows
+from bitgrove.runtime.cuda.streaming import Chunk, chunk_rows, stream_chunks
 from bitgrove.runtime.native import Arguments, Frame
 from bitgrove.runtime.threads import run_in_chunks
 from bitgrove.scoring import scoring_function
@@ -125,16 +127,24 @@ class HostScorer:
 
             run_in_chunks(work, count, max(_STAGED_ROWS, _THREAD_VALUES // (width + 1)), threads)
 
-        def compute(queue: Queue, count: int, chunk: int, answers: int) -> None:
+        def compute(count: int, queue: Queue, chunk: int, answers: Sequence[int]) -> None:
             matrix = {
                 "matrix": chunk + count * _padded(margin_bytes),
                 "row_stride": 1,
                 "column_stride": count,
             }
-            given = {"has_margins": margins is not None, "margins": chunk, "out": answers}
+            given = {"has_margins": margins is not None, "margins": chunk, "out": answers[0]}
             self.packed.launch(queue, {**matrix, **given, **rounds}, count)
 
-        stream_rows(device, _padded(margin_bytes) + feature_bytes, fill, compute, out)
+        row_bytes = _padded(margin_bytes) + feature_bytes
+        step = chunk_rows(rows, rows * row_bytes + out.nbytes)
+
+        def chunk(start: int) -> Chunk:
+            stop = min(start + step, rows)
+            work = partial(fill, start, stop), partial(compute, stop - start)
+            return Chunk((stop - start) * row_bytes, *work, [out[start:stop]])
+
+        stream_chunks(device, map(chunk, range(0, rows if out.size else 0, step)))
 
 
 def _padded(size: int) -> int:

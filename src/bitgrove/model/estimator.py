@@ -38,7 +38,7 @@ class Model:
 
     def __new__(cls, trained: TrainedModel, *_: Any, **__: Any) -> "Model":
         absent = tuple(name for name in _OPTIONAL if name not in trained.methods)
-        return super().__new__(_without(cls, absent))
+        return super().__new__(_without(cls, absent))  # type: ignore[arg-type]
 
     def __init__(
         self, trained: TrainedModel, threads: int | None = None, options: Options | None = None

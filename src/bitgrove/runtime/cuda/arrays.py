@@ -28,6 +28,7 @@ class DeviceView:
     is_writable: bool = True
     owner: Any = None
     library: str | None = None  # "cupy" or "torch", whose allocators keep to the order of a stream
+    ordinal: int | None = None  # of its GPU, if it says
 
     @staticmethod
     def packed(address: int, shape: Shape, dtype: np.dtype[Any]) -> "DeviceView":
@@ -107,6 +108,7 @@ def view_of(array: Any, name: str) -> DeviceView:
             interface = dlpack.describe(owner)
         shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
         address, is_read_only = interface["data"]
+        ordinal = int(array.__dlpack_device__()[1]) if hasattr(array, "__dlpack_device__") else None
     except (BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read on the GPU: {error}") from error
     if interface.get("mask") is not None:
@@ -117,13 +119,20 @@ def view_of(array: Any, name: str) -> DeviceView:
     if any(offset % dtype.itemsize for offset in (address, *strides)):
         raise InputError(f"{name} is not aligned for {dtype}, as a GPU needs; pass a copy")
     stream = interface.get("stream") or LEGACY_STREAM
-    return DeviceView(address, shape, strides, dtype, stream, not is_read_only, owner, library)
+    return DeviceView(
+        address, shape, strides, dtype, stream, not is_read_only, owner, library, ordinal
+    )
+
+
+def _holder(device: Device, view: DeviceView) -> int:
+    """The array's own word comes first: some releases of the bindings say GPU 0 of any address."""
+    return device.holding(view.address) if view.ordinal is None else view.ordinal
 
 
 def admit(queue: Queue, view: DeviceView, name: str) -> None:
     """Makes an array safe to use on the queue's stream."""
     device = queue.device
-    if view.span and (ordinal := device.holding(view.address)) != device.ordinal:
+    if view.span and (ordinal := _holder(device, view)) != device.ordinal:
         raise DeviceError(
             f"{name} is on GPU {ordinal}, but the current device is GPU {device.ordinal}; "
             f"move it, or make GPU {ordinal} current"

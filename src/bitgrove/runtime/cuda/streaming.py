@@ -1,11 +1,13 @@
-"""Sends host rows through a GPU in chunks, so that they need not fit there.
+"""Sends host data through a GPU in chunks, so that it need not fit there.
 
-Two lanes take turns, each with a stream. While one's chunk is computed, the other's is prepared
-on the host and copied.
+Three lanes take turns, each with a stream. A chunk sets off before the one ahead of it is
+launched, so its copy overlaps that work even where a launch waits to learn whether it failed.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,20 @@ from bitgrove.runtime.cuda.driver import Device
 from bitgrove.runtime.cuda.memory import Allocation, Queue, aligned
 
 CHUNK_BYTES = 16 << 20
+LANES = 3
 
-Fill = Callable[[int, int, NDArray[np.uint8]], None]  # writes rows `start` to `stop` as bytes
-Compute = Callable[[Queue, int, int, int], None]  # given the rows, and the addresses in and out
+
+@dataclass(frozen=True)
+class Chunk:
+    size: int  # of what is sent
+    fill: Callable[[NDArray[np.uint8]], None]  # writes those bytes
+    compute: Callable[[Queue, int, Sequence[int]], None]  # given their address, and each answer's
+    answers: Sequence[NDArray[Any]]  # contiguous arrays on the host
+
+
+def chunk_rows(rows: int, size: int) -> int:
+    """How many to send at once, of rows that take `size` bytes in all, going and returning."""
+    return max(1, rows * CHUNK_BYTES // max(size, 1))
 
 
 class _Lane:
@@ -25,28 +38,41 @@ class _Lane:
         self.device, self.size = device, 0
         flags = int(device.api.CUstream_flags.CU_STREAM_NON_BLOCKING)
         self.stream = int(device.call("cuStreamCreate", flags))
-        self.pending: tuple[NDArray[np.uint8], NDArray[np.uint8]] | None = None
+        self._returning: list[tuple[NDArray[Any], int]] = []
 
-    def reserve(self, size: int) -> None:
-        if size > self.size:
-            self.host = Allocation(self.device, size, pinned=True).on_host()
-            self.memory, self.size = Allocation(self.device, size), size
+    def send(self, chunk: Chunk) -> None:
+        self.finish()
+        if (size := _places(chunk)[-1]) > self.size or not self.size:
+            size = max(size + size // 8, CHUNK_BYTES)  # chunks of ragged rows vary
+            self._host, self._memory, self.size = (
+                Allocation(self.device, size, pinned=True).on_host(),
+                Allocation(self.device, size),
+                size,
+            )
+        chunk.fill(self._host[: chunk.size])
+        if chunk.size:
+            there, host = self._memory.address, self._host.ctypes.data
+            self.device.call("cuMemcpyHtoDAsync", there, host, chunk.size, self.stream)
 
-    def start(self, rows: int, in_bytes: int, compute: Compute, answers: NDArray[np.uint8]) -> None:
-        call, at = self.device.call, aligned(in_bytes)
-        host, there = self.host.ctypes.data, self.memory.address
-        if in_bytes:
-            call("cuMemcpyHtoDAsync", there, host, in_bytes, self.stream)
+    def compute(self, chunk: Chunk) -> None:
+        there, host = self._memory.address, self._host.ctypes.data
+        *places, end = _places(chunk)
         with Queue.on(self.device, self.stream) as queue:
-            compute(queue, rows, there, there + at)
-        call("cuMemcpyDtoHAsync", host + at, there + at, answers.size, self.stream)
-        self.pending = answers, self.host[at : at + answers.size]
+            chunk.compute(queue, there, [there + at for at in places])
+        if places and end > (at := places[0]):
+            self.device.call("cuMemcpyDtoHAsync", host + at, there + at, end - at, self.stream)
+        self._returning = list(zip(chunk.answers, places, strict=True))
 
     def finish(self) -> None:
-        pending, self.pending = self.pending, None
+        returning, self._returning = self._returning, []
         self.device.call("cuStreamSynchronize", self.stream)
-        if pending:
-            np.copyto(*pending)
+        for answer, at in returning:
+            answer.reshape(-1).view(np.uint8)[:] = self._host[at : at + answer.nbytes]
+
+
+def _places(chunk: Chunk) -> list[int]:
+    """Where each answer starts in a lane's memory, and where the last ends."""
+    return list(accumulate(map(aligned, [chunk.size, *(each.nbytes for each in chunk.answers)])))
 
 
 # Pinning memory is slow, so lanes are kept. A call has its own while it runs.
@@ -60,25 +86,21 @@ def _borrow(device: Device) -> _Lane:
         return _Lane(device)
 
 
-def stream_rows(
-    device: Device, row_bytes: int, fill: Fill, compute: Compute, out: NDArray[Any]
-) -> None:
-    """`out` is contiguous, with a row for each row of input."""
-    if not out.size:
-        return
-    answers = out.reshape(len(out), -1).view(np.uint8)
-    both = row_bytes + answers.shape[1]
-    step = max(1, CHUNK_BYTES // both)
+def stream_chunks(device: Device, chunks: Iterable[Chunk]) -> None:
+    """Returns when every answer is on the host."""
+    lanes: list[_Lane] = []
+    ahead: tuple[_Lane, Chunk] | None = None
     with device.entered():
-        lanes = [_borrow(device) for _ in range(1 + (len(out) > step))]
         try:
-            for chunk, start in enumerate(range(0, len(out), step)):
-                lane, stop = lanes[chunk % 2], min(start + step, len(out))
-                lane.finish()
-                lane.reserve(max(CHUNK_BYTES, both) + aligned(1))
-                in_bytes = (stop - start) * row_bytes
-                fill(start, stop, lane.host[:in_bytes])
-                lane.start(stop - start, in_bytes, compute, answers[start:stop].reshape(-1))
+            for number, chunk in enumerate(chunks):
+                if number < LANES:
+                    lanes.append(_borrow(device))
+                (lane := lanes[number % LANES]).send(chunk)
+                if ahead:
+                    ahead[0].compute(ahead[1])
+                ahead = lane, chunk
+            if ahead:
+                ahead[0].compute(ahead[1])
         finally:
             for lane in lanes:
                 lane.finish()

@@ -25,7 +25,7 @@ def check_model(model: TrainedModel) -> None:
     for name, method in model.methods.items():
         _check_method(name, method, forest)
     raw = model.methods["predict_raw"]
-    _require(raw.labels is None and raw.link.dtype.kind == "f", "has raw scores that are classes")
+    _require(not raw.link.steps and raw.sections is None, "has a link on its raw scores")
 
     if model.preprocessing is not None:
         model.preprocessing.validate(forest.n_features)

@@ -17,7 +17,8 @@ CACHED_TREES = 16  # whose tops are in shared memory at once
 
 _MOST_PADDED_LEVELS = 6  # the widest then has a bank of shared memory for each node
 _BLOCK_ROWS = (256, 128, 64)
-_MOST_BLOCK_ROWS = 512  # with more threads, a block might not find the registers that it needs
+_MOST_BLOCK_ROWS = 512
+_MOST_THREADS = 256  # a block has 65,536 registers, and the driver may give a thread 255
 _WALKING_THREADS = 128
 _ALIGNMENT = 16
 
@@ -77,7 +78,8 @@ class BlockPlan:
             tables |= _predicate_tables(tables, linked.child_shift, linked.format.word)
         self._n_predicates: int = tables.get("n_predicates", 0)
 
-        rows = min(block_rows, _MOST_BLOCK_ROWS) if block_rows else self._best_rows(shared_limit)
+        most_rows = _MOST_THREADS if slices else _MOST_BLOCK_ROWS
+        rows = min(block_rows, most_rows) if block_rows else self._best_rows(shared_limit)
         parts, shared = self._parts(rows), set()
         self.shared_bytes = self.global_bytes = 0
         for name, (type, count) in parts.items():
