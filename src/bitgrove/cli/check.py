@@ -1,0 +1,148 @@
+"""`bitgrove check`."""
+
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import bitgrove
+from bitgrove import readers
+from bitgrove.batches import as_matrix
+from bitgrove.batches.features import for_codes
+from bitgrove.cli.data import DataFile
+from bitgrove.cli.messages import show
+from bitgrove.errors import Error, InputError, UnsupportedError
+from bitgrove.forest.edge_cases import edge_rows
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.readers.originals import Original, load_original
+from bitgrove.runtime import saved
+from bitgrove.runtime.threads import thread_count
+
+_EDGE_ROWS, _EDGE_CELLS = 10_000, 2_000_000
+_LINK_EPSILONS = 8
+_TIMING_SECONDS, _FEWEST_TURNS = 0.2, 3
+
+Rows = NDArray[Any]
+
+
+def run_check(
+    source: Path, file: DataFile | None, most_rows: int, missing: float | None, threads: int | None
+) -> None:
+    if saved.is_saved(source):
+        raise UnsupportedError(f"{source} is a compiled model; give the training library's file")
+    trained, threads = bitgrove.compile(source, missing=missing).trained, thread_count(threads)
+    # Columns of text stay text, since the library hashes them itself.
+    model = bitgrove.Model(trained if _text_columns(trained) else for_codes(trained), threads)
+    own = _read_rows(trained, file, most_rows) if file else None
+    tables = {"edge cases": _edge_cases(trained, own)} | ({} if own is None else {str(file): own})
+
+    with warnings.catch_warnings(action="ignore"):
+        content = readers.file_content(source)
+        # On several threads, some libraries add their trees up in another order.
+        original = load_original(content, trained, 1)
+        show(f"Answers, against {original.name}")
+        agreements = [
+            _compare(label, method, model, original, rows)
+            for label, rows in tables.items()
+            for method in original.methods
+        ]
+        show(f"Speed, on up to {threads} thread{'s' * (threads > 1)}")
+        _race(model, load_original(content, trained, threads), [*tables.values()][-1])
+    if not all(agreements):
+        raise Error(f"the answers differ from those of {original.name}")
+
+
+def _text_columns(trained: TrainedModel) -> list[int]:
+    return sorted(trained.preprocessing.coders) if trained.preprocessing else []
+
+
+def _read_rows(trained: TrainedModel, file: DataFile, most: int) -> Rows:
+    parts, count, text = [], 0, _text_columns(trained)
+    with file.open(trained) as data:
+        for batch, numbers in data.batches():
+            columns = [column.to_numpy(zero_copy_only=False) for column in numbers.columns]
+            rows = np.column_stack([column.astype(np.float64) for column in columns])
+            rows = rows.astype(object) if text else rows
+            for feature in set(text) & set(data.positions):
+                rows[:, feature] = batch.columns[data.positions[feature]].to_pylist()
+            parts.append(rows[: most - count])
+            if (count := count + batch.rows) >= most:
+                break
+        if not parts:
+            raise InputError("there are no rows")
+    rows = np.concatenate(parts)
+    with np.errstate(over="ignore"):
+        return rows if trained.preprocessing else rows.astype(trained.forest.feature_type)
+
+
+def _edge_cases(trained: TrainedModel, own: Rows | None) -> Rows:
+    """Rows on and around the thresholds. Text is drawn from the user's rows, if there are any."""
+    forest, rng = trained.forest, np.random.default_rng(0)
+    count = max(100, min(_EDGE_ROWS, _EDGE_CELLS // max(forest.n_features, 1)))
+    rows = edge_rows(forest, rng, count, forest.feature_type)[:, : trained.n_inputs]
+    if trained.library == "xgboost":  # which may refuse infinities
+        rows = rows.clip(*np.finfo(np.float32).max * np.array([-1, 1], np.float32))
+    if text := _text_columns(trained):
+        rows = rows.astype(object)
+        for feature in text:
+            rows[:, feature] = rng.choice(
+                ["", "0", "1"] if own is None else own[:, feature], count
+            ).tolist()
+    return np.ascontiguousarray(rows)
+
+
+def _compare(label: str, method: str, model: Any, original: Original, rows: Rows) -> bool:
+    try:
+        theirs = np.asarray(original.methods[method](rows))
+    except Exception as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"{label}: {original.name} refuses them: {reason:.200}") from None
+    ours = as_matrix(getattr(model, method)(rows))
+    theirs = theirs.reshape(ours.shape)
+    same = close = (ours == theirs) | ((ours != ours) & (theirs != theirs))
+    if method != "predict_raw" and ours.dtype.kind == "f":
+        close = np.isclose(ours, theirs, _LINK_EPSILONS * np.finfo(ours.dtype).eps, 0, True)
+    if len(wrong := np.argwhere(~close)):
+        row, column = wrong[0]
+        verdict = (
+            f"{np.count_nonzero(~close.all(axis=1)):,} DIFFER; row {row + 1} gives "
+            f"{ours.item(row, column)!r}, not {theirs.item(row, column)!r}"
+        )
+    else:
+        verdict = "identical" if same.all() else f"within {_LINK_EPSILONS} epsilons"
+    show(f"  {method:<14}{len(rows):>9,} rows of {label}: {verdict}")
+    return not len(wrong)
+
+
+def _race(model: Any, original: Original, rows: Rows) -> None:
+    method, library = [*original.methods][-1], original.name.split()[0]
+    for batch in (rows[:1], rows):
+        ours, theirs = _best_times(batch, getattr(model, method), original.methods[method])
+        factor = (
+            f"{theirs / ours:.1f}x faster" if ours <= theirs else f"{ours / theirs:.1f}x slower"
+        )
+        times = f"bitgrove {_duration(ours)}, {library} {_duration(theirs)}"
+        show(f"  {method:<14}{len(batch):>9,} row{'s' * (len(batch) > 1)}: {times}: {factor}")
+
+
+def _best_times(rows: Rows, *calls: Callable[[Rows], Any]) -> list[float]:
+    """Of calls in a run, so that each finds its own tables in the cache."""
+    best = []
+    for call in calls:
+        call(rows)
+        laps: list[float] = []
+        deadline = time.perf_counter() + _TIMING_SECONDS
+        while (began := time.perf_counter()) < deadline or len(laps) < _FEWEST_TURNS:
+            call(rows)
+            laps.append(time.perf_counter() - began)
+        best.append(min(laps))
+    return best
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.1f} {unit}"

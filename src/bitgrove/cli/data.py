@@ -1,0 +1,123 @@
+"""A data file, matched with a model's features."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bitgrove.batches.cells import CellError, shown
+from bitgrove.batches.features import Features
+from bitgrove.batches.names import find_columns, locate_features
+from bitgrove.cli.messages import say
+from bitgrove.errors import InputError, OptionError
+from bitgrove.files import STANDARD_STREAM, open_reader, reading
+from bitgrove.files.reader import Batch, Hints, Reader
+from bitgrove.forest.trained import TrainedModel
+
+
+def text_hints(
+    separator: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    header: bool | None,
+    empty_rows: Any,
+) -> Hints:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
+    if separator is not None and (
+        len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'
+    ):
+        raise OptionError(f"--separator takes one ASCII character, tab or space, not {separator!r}")
+    return Hints(
+        separator=separator,
+        decimal=decimal and str(decimal),
+        encoding=encoding,
+        header=header,
+        empty_rows=empty_rows,
+    )
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """As the command line gives it: each list of columns may hold several names to an entry."""
+
+    path: Path
+    hints: Hints
+    keep: Sequence[str] | None
+    features: Sequence[str] | None
+    categorical: Sequence[str] | None
+
+    def __str__(self) -> str:
+        return "standard input" if self.path == STANDARD_STREAM else str(self.path)
+
+    def note(self, message: str) -> None:
+        say(f"note: {self}: {message}")
+
+    @contextmanager
+    def open(self, trained: TrainedModel) -> Iterator["Data"]:
+        """Faults in the data, in the block too, come out with the file's name."""
+        expected = _split(self.features) or trained.feature_names or ()
+        hints = replace(self.hints, names=[*expected, *_split(self.keep)])
+        try:
+            with open_reader(self.path, hints, self.note) as reader:
+                yield Data(self, reader, trained)
+        except InputError as error:
+            raise InputError(f"{self}: {error}") from None
+
+
+class Data:
+    def __init__(self, file: DataFile, reader: Reader, trained: TrainedModel) -> None:
+        self.file, self.reader, names = file, reader, reader.names
+        self.kept = find_columns(list(dict.fromkeys(_split(file.keep, names))), names)
+        self.positions = locate_features(
+            trained,
+            names,
+            named=reader.named,
+            features=_split(file.features, names) or None,
+            kept=self.kept,
+        )
+        if trained.feature_names and not reader.named and not file.features and reader.spelling:
+            file.note("there is no header, so the columns are taken in the model's order")
+        categorical = None
+        if file.categorical:
+            columns = find_columns(_split(file.categorical, names), names)
+            categorical = [feature for feature, at in self.positions.items() if at in columns]
+        self.features = Features(trained, reader.spelling, categorical)
+
+    def batches(self) -> Iterator[tuple[Batch, Any]]:
+        """Each batch as it was read, and as the model `for_codes` takes it."""
+        places = list(self.positions.values())
+        batches = self.reader.batches(sorted({*places, *self.kept} or {0}), places)
+        while True:
+            with reading():
+                batch = next(batches, None)
+            if batch is None:
+                break
+            with self.locating(batch):
+                columns = {feature: batch.columns[at] for feature, at in self.positions.items()}
+                numbers = self.features.convert(columns, batch.rows)
+            yield batch, numbers
+        for feature, value in self.features.unknown_categories().items():
+            column = self._column(feature)
+            self.file.note(f"{column} has categories that are new to the model: {shown(value)}")
+
+    @contextmanager
+    def locating(self, batch: Batch) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            column = "" if error.feature is None else f", {self._column(error.feature)}"
+            raise InputError(f"{batch.place(error.row)}{column}: {error}") from None
+
+    def _column(self, feature: int) -> str:
+        at = self.positions[feature]
+        return f"column {at + 1}" + f" ({shown(self.reader.names[at])})" * self.reader.named
+
+
+def _split(entries: Sequence[str] | None, known: Sequence[str] = ()) -> list[str]:
+    """At commas, except in the name of a `known` column."""
+    return [
+        name
+        for entry in entries or ()
+        for name in ([entry] if entry in known else entry.split(","))
+    ]

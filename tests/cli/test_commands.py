@@ -1,0 +1,145 @@
+"""The commands other than `predict`."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import pytest
+from catboost import CatBoostRegressor
+from skl2onnx import to_onnx
+from sklearn.tree import DecisionTreeRegressor
+
+from bitgrove.cli import check
+from tests.cli.support import COMMAND, FEATURES, expected, table, target
+
+
+@pytest.fixture(autouse=True)
+def brief_races(monkeypatch):
+    monkeypatch.setattr(check, "_TIMING_SECONDS", 0)
+
+
+def test_help_imports_nothing_heavy():
+    arguments = [sys.executable, "-X", "importtime", "-c", COMMAND, "--help"]
+    run = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "llvmlite", "pyarrow", "rich"}
+    assert all(name in run.stdout for name in ("predict", "check", "explain", "export"))
+
+
+def test_a_compiled_model_is_described_and_scores_alike(command):
+    assert command("compile", "model.json").err == "bitgrove: wrote model.bitgrove\n"
+    description = command("info", "model.bitgrove").text
+    assert description == command("info", "model.json").text
+    for fact in ("xgboost", "8 in 8 rounds, up to 4 deep", "3: net amount, rate, town", "1 row:"):
+        assert fact in description
+    answers = command("predict", "model.bitgrove", "data.csv").frame["prediction"]
+    np.testing.assert_array_equal(answers, expected())
+    assert "training library's file" in command("check", "model.bitgrove").refusal
+
+
+def save_lightgbm(path):
+    estimator = lightgbm.LGBMClassifier(n_estimators=4, verbose=-1)
+    estimator.fit(table()[FEATURES], target() > 3).booster_.save_model(path)
+
+
+def save_catboost(path):
+    frame = table()[FEATURES].assign(town=table()["town"].astype(object).fillna(""))
+    estimator = CatBoostRegressor(4, silent=True, allow_writing_files=False, cat_features=["town"])
+    estimator.fit(frame, target()).save_model(path)
+
+
+def save_onnx(path):
+    rows = table()[["net amount"]].to_numpy(np.float32)
+    estimator = DecisionTreeRegressor(max_depth=3).fit(rows, target())
+    Path(path).write_bytes(to_onnx(estimator, rows).SerializeToString())
+    table()[["net amount"]].to_csv("data.csv", index=False)
+
+
+SAVERS = {
+    "xgboost": lambda path: shutil.copy("model.json", path),
+    "lightgbm": save_lightgbm,
+    "catboost": save_catboost,
+    "onnxruntime": save_onnx,
+}
+
+
+@pytest.mark.parametrize("library", SAVERS)
+def test_check_agrees_with_each_library_and_times_both(command, library):
+    SAVERS[library]("model")
+    report = command("check", "model", "data.csv").text
+    assert f"against {library}" in report
+    assert "rows of edge cases: identical" in report
+    assert "200 rows of data.csv: identical" in report
+    assert report.count(f", {library} ") == 2
+
+
+def test_check_fails_on_a_difference_of_one_bit(command, monkeypatch):
+    load = check.load_original
+
+    def load_and_nudge(*arguments):
+        original = load(*arguments)
+        raw = original.methods["predict_raw"]
+        return replace(original, methods={"predict_raw": lambda X: np.nextafter(raw(X), 99)})
+
+    monkeypatch.setattr(check, "load_original", load_and_nudge)
+    outcome = command("check", "model.json")
+    assert (outcome.status, b"10,000 DIFFER; row 1 gives" in outcome.out) == (1, True)
+    assert "the answers differ" in outcome.err
+
+
+def test_check_says_what_to_install(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    assert "pip install xgboost" in command("check", "model.json").refusal
+
+
+def test_explain(command):
+    assert command("explain", "model.json").text.startswith("100,000 rows: ")
+    options = "--stage", "asm", "--strategy", "walk", "--cpu", "neoverse-n1"
+    assert "ldr " in command("explain", "model.json", *options).text
+    assert command("explain", "model.json", "--strategy", "walk", "--html", "page.html").text == ""
+    assert Path("page.html").read_text().startswith("<!DOCTYPE html>")
+
+
+def test_export(command):
+    outcome = command("export", "model.json", "-o", "out", "--prefix", "sales")
+    assert (outcome.text, Path("out/sales.o").exists()) == ("", True)
+    assert "SALES_N_FEATURES 3" in Path("out/sales.h").read_text()
+    libraries = list(Path("out").resolve().glob("libsales.*"))
+    assert ("no shared library" in outcome.err) == (not libraries)
+    for library in libraries:
+        assert ctypes.CDLL(library).sales_predict(None, ctypes.c_size_t(0), None) == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["score"], "No such command"),
+        (["info", "absent"], "does not exist"),
+        (["info", "."], "cannot read"),
+        (["info", "cut.json"], "JSON"),
+        (["compile", "cut.json", "-o", "earlier"], "JSON"),
+        (["compile", "model.json", "-o", "model.json"], "also an input"),
+        (["compile", "model.json", "-o", "absent/x"], "absent"),
+        (["check", "model.json", "earlier"], "earlier: "),
+        (["explain", "model.json", "--stage", "x", "--html", "earlier"], "unknown stage 'x'"),
+        (["explain", "model.json", "--cpu", "z80"], "z80"),
+        (["explain", "model.json", "--passes", "earlier"], "earlier"),
+        (["export", "model.json"], "--output"),
+        (["export", "model.json", "-o", "earlier"], "cannot export to earlier"),
+        (["export", "model.json", "-o", "out", "--prefix", "2x"], "not a C name"),
+        (["export", "model.json", "-o", "out", "--triple", "wasm32"], "cannot export for"),
+    ],
+)
+def test_bad_input_changes_no_file(command, arguments, message):
+    Path("cut.json").write_bytes(Path("model.json").read_bytes()[:500])
+    Path("earlier").write_text("earlier")
+    before = {name: Path(name).read_bytes() for name in os.listdir()}
+    assert message in command(*arguments).refusal
+    assert {name: Path(name).read_bytes() for name in os.listdir()} == before
