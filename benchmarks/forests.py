@@ -72,6 +72,10 @@ def lead(times: dict[str, float]) -> float:
     return times[fastest_peer(times)] / times["bitgrove"]
 
 
+def cell(times: dict[str, float]) -> str:
+    return f"{times['bitgrove'] * 1e9:,.0f} ns, **{lead(times):.1f}x** {fastest_peer(times)}"
+
+
 def plot(results: dict[str, Times], path: Path) -> None:
     from matplotlib import pyplot
 
@@ -110,10 +114,7 @@ def main() -> None:
             times = results[name] = measure(
                 workloads.load(name), PLOTTED if arguments.plot else TABLED
             )
-            cells = [
-                f"{times[n]['bitgrove'] * 1e9:,.0f} ns, **{lead(times[n]):.1f}x** {fastest_peer(times[n])}"
-                for n in TABLED
-            ]
+            cells = [cell(times[size]) for size in TABLED]
             worst = min(times, key=lambda size: lead(times[size]))
             yield [name, *cells, f"{lead(times[worst]):.1f}x at {worst:,}"]
 

@@ -1,6 +1,7 @@
 """A table, models of it, and what a command leaves behind."""
 
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -25,8 +26,12 @@ class Outcome:
 
     @property
     def frame(self):
-        settings = {"keep_default_na": False, "float_precision": "round_trip"}
-        return pd.read_csv(io.StringIO(self.text), dtype={"id": str, "ID": str}, **settings)
+        """Python's own `float` reads the answers, since some releases of pandas round them."""
+        frame = pd.read_csv(io.StringIO(self.text), dtype=str, keep_default_na=False)
+        for name in set(frame) - {"id", "ID"}:
+            with suppress(ValueError):
+                frame[name] = frame[name].map(float)
+        return frame
 
     @property
     def refusal(self):

@@ -114,7 +114,7 @@ def test_export(command):
     libraries = list(Path("out").resolve().glob("libsales.*"))
     assert ("no shared library" in outcome.err) == (not libraries)
     for library in libraries:
-        assert ctypes.CDLL(library).sales_predict(None, ctypes.c_size_t(0), None) == 0
+        assert ctypes.CDLL(library).sales_predict_f32(None, ctypes.c_size_t(0), None) == 0
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_export(command):
     [
         (["score"], "No such command"),
         (["info", "absent"], "does not exist"),
-        (["info", "."], "cannot read"),
+        (["info", "."], "not a regular file"),
         (["info", "cut.json"], "JSON"),
         (["compile", "cut.json", "-o", "earlier"], "JSON"),
         (["compile", "model.json", "-o", "model.json"], "also an input"),

@@ -106,7 +106,8 @@ def test_a_variant_gives_the_clean_files_answers(command, name):
 def test_a_fault_is_named_with_its_place(command, name):
     content, message = REFUSED[name]
     write(content)
-    assert message in command("predict", "model.json", "data.csv").refusal
+    assert message in command("predict", "model.json", "data.csv", "-o", "out.csv").refusal
+    assert not Path("out.csv").exists()
 
 
 def test_records_and_characters_may_straddle_blocks(command, monkeypatch):

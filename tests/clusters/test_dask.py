@@ -112,7 +112,7 @@ def test_faults_are_refused_before_any_task_runs(frame):
     with pytest.raises(UnsupportedError, match="parts of a table"):
         on_dask.apply(kernels()[2], frame)
     with pytest.raises(UnsupportedError, match="parts of a table"):
-        on_dask.apply(bg.kernel(lambda rate, factor: (rate * factor, factor)), frame, factor=2.0)
+        on_dask.apply(bg.kernel(lambda rate, by: (rate * by, rate.max())), frame, by=2.0)
     with pytest.raises(UnsupportedError, match="parts of a table"):
         on_dask.apply(bg.kernel(lambda rate: rate.shift(1, fill_value=0.0)), frame)
     with pytest.raises(InputError, match="it is left sales, cutoff"):

@@ -1,40 +1,20 @@
 import os
-import shutil
 import signal
-import sys
 
 import numpy as np
 import pytest
-from pyspark import sql
 
 import bitgrove as bg
 from bitgrove import spark
 from bitgrove.errors import InputError, OptionError, UnsupportedError
+from tests.clusters.engines import local_spark
 from tests.clusters.jobs import ROWS, classifier, kernels, regressor, table
-
-pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 
 
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        # The JVM lives for seconds, so its optimising compiler would never pay.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-        "spark.task.cpus": "3",
-        "spark.sql.execution.arrow.maxRecordsPerBatch": "400",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        # One task at a time, with three cores and a second try.
-        session = sql.SparkSession.builder.master("local[3,2]").config(map=settings).getOrCreate()
+    with local_spark(tmp_path_factory.mktemp("warehouse")) as session:
         yield session
-        session.stop()
 
 
 @pytest.fixture(scope="module")
@@ -60,29 +40,35 @@ def test_features_are_found_by_name_and_each_class_has_a_column(frame):
     np.testing.assert_array_equal(columns["town"], table()["town"])
 
 
-def test_a_worker_compiles_once_with_the_tasks_cores(frame):
+def test_a_worker_compiles_once_with_the_tasks_cores(session, frame):
     estimator, rows = regressor()
-    scored = spark.predict(estimator, frame, features=["net.amount", "rate"], keep=["id"])
-    np.testing.assert_array_equal(collected(scored)["prediction"], estimator.predict(rows))
-    # A later task in the same worker process finds what the earlier ones left.
-    compiled = scored.mapInArrow(_survey(), "model string").collect()
-    assert len(compiled) == 3
-    assert len(set(compiled)) == 1
-    assert "5 trees" in compiled[0].model
-    assert "3 threads" in compiled[0].model
+
+    def job():
+        scored = spark.predict(estimator, frame, features=["net.amount", "rate"], keep=["id"])
+        np.testing.assert_array_equal(collected(scored)["prediction"], estimator.predict(rows))
+        return _models_in_workers(session)
+
+    first, second = job(), job()
+    assert first and first <= second
+    assert len({found.process for found in second}) == len(second)
+    assert all("3 threads" in found.model for found in second)
 
 
-def _survey():
+def _models_in_workers(session):
+    """Spark hands tasks to its idle worker processes in turn, so a few tasks visit them all."""
+
     def survey(batches):
         import pyarrow as pa
 
         from bitgrove.workers import _unpacked
 
         list(batches)
-        models = [f"{id(model)} {model}" for model in _unpacked.values() if "5 trees" in str(model)]
-        yield pa.record_batch({"model": pa.array(models, pa.string())})
+        for model in _unpacked.values():
+            if "5 trees" in str(model):
+                yield pa.record_batch({"process": [os.getpid()], "model": [f"{id(model)} {model}"]})
 
-    return survey
+    tasks = session.range(4, numPartitions=4)
+    return set(tasks.mapInArrow(survey, "process long, model string").collect())
 
 
 def test_kernels_take_the_table_or_its_columns(frame):

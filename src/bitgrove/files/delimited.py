@@ -31,12 +31,14 @@ class DelimitedReader(Reader):
         csv.field_size_limit(2 * _LONGEST_RECORD)
         self.hints, self.note, self._n_skipped = hints, note, 0
         blocks = decoded_blocks(stream, hints.encoding, note)
-        start = next(blocks) + next(blocks, "")
+        start = next(blocks) + (more := next(blocks, ""))
         self.layout = layout = find_layout(start, hints)
         if layout.title_lines:
             note(f"the table starts at line {layout.first_line + (layout.names is None)}")
         skipped = sum(map(len, islice(io.StringIO(start, newline=""), layout.first_line)))
-        self._blocks = chain([start[skipped:]], blocks)
+        # A small file is one chunk, so that a fault in any row comes before all output.
+        self._held = "" if more else start[skipped:]
+        self._blocks = chain([start[skipped:]], blocks) if more else blocks
         self.names, self.named = layout.names or stand_in_names(layout.width), bool(layout.names)
         self.types = [pa.string()] * layout.width
         self.spelling = Spelling(hints.decimal, layout.separator != ";", layout.padded)
@@ -61,7 +63,7 @@ class DelimitedReader(Reader):
 
     def _chunks(self) -> Iterator[tuple[int, str]]:
         """Whole records, after the number of their first line."""
-        line, rest = self.layout.first_line + 1, ""
+        line, rest = self.layout.first_line + 1, self._held
         separator, pad = re.escape(self.layout.separator), " *" * self.layout.padded
         trail = " *+" * (self.layout.separator != " ")
         cell = rf'(?:{pad}"[^"]*+(?:""[^"]*+)*+"{trail}|(?!{pad}")[^{separator}\r\n]*+)'

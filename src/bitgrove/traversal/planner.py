@@ -95,8 +95,9 @@ class Planner:
 
     def explain(self, rows: int, most_threads: int) -> str:
         chosen, rows = self.plan(rows), max(rows, 1)
+        threads = f"{chosen.threads(rows, most_threads)} of {most_threads} threads"
         lines = [
-            f"{rows:,} rows: {chosen}, on {chosen.threads(rows, most_threads)} of {most_threads} threads",
+            f"{rows:,} row{'s' * (rows > 1)}: {chosen}, on {threads}",
             f"  {chosen.traversal.description}",
             "  estimated cycles for each row:",
         ]

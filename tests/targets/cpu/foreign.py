@@ -74,7 +74,8 @@ def _stand_in(match):
     both = ", ".join(f"i32 {lane}" for lane in range(2 * lanes))
     lines = [
         f"define {vector} @plain.{name}({', '.join(f'{t} %p{i}' for i, t in enumerate(types))}) {{",
-        f"%table = shufflevector {vector} %p0, {vector} %p{0 if shuffles else 2}, <{2 * lanes} x i32> <{both}>",
+        f"%table = shufflevector {vector} %p0, {vector} %p{0 if shuffles else 2}, "
+        f"<{2 * lanes} x i32> <{both}>",
     ]
     for i in range(lanes):
         lines += [
@@ -84,6 +85,7 @@ def _stand_in(match):
             f"%entry{i} = extractelement <{2 * lanes} x {element}> %table, {index} %at{i}",
             f"%high{i} = icmp slt {index} {f'%i{i}' if shuffles else 0}, 0",
             f"%lane{i} = select i1 %high{i}, {element} zeroinitializer, {element} %entry{i}",
-            f"%v{i} = insertelement {vector} {f'%v{i - 1}' if i else 'poison'}, {element} %lane{i}, i32 {i}",
+            f"%v{i} = insertelement {vector} {f'%v{i - 1}' if i else 'poison'}, "
+            f"{element} %lane{i}, i32 {i}",
         ]
     return "\n".join([*lines, f"ret {vector} %v{lanes - 1}", "}"])

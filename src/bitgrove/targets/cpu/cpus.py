@@ -82,7 +82,8 @@ NEON = Level(
 _NAMES = {
     SSE2: "x86-64",
     SSE4: "x86-64-v2 nehalem westmere sandybridge ivybridge",
-    AVX2: "x86-64-v3 haswell broadwell skylake alderlake raptorlake meteorlake znver1 znver2 znver3",
+    AVX2: "x86-64-v3 haswell broadwell skylake alderlake raptorlake meteorlake "
+    "znver1 znver2 znver3",
     AVX512: "x86-64-v4 skylake-avx512 cascadelake cooperlake",
     AVX512_VBMI: "icelake-client icelake-server tigerlake rocketlake sapphirerapids emeraldrapids "
     "graniterapids znver4 znver5",

@@ -143,7 +143,8 @@ class Emitter(ABC):
         w = self.w
         fine, rare = w.fresh("fine"), w.fresh("rare")
         w.do(
-            f'br {holds}, label %{fine}, label %{rare}, !prof !{{!"branch_weights", i32 9999, i32 1}}'
+            f"br {holds}, label %{fine}, label %{rare}, "
+            f'!prof !{{!"branch_weights", i32 9999, i32 1}}'
         )
         w.label(rare)
         return fine

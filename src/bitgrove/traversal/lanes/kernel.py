@@ -85,7 +85,7 @@ def _bin_keys(work: Work, schedule: LanesSchedule, keys: Array) -> Array:
 
 
 def _cross_tops(work: Work, schedule: LanesSchedule, bins: Array, turns: Array) -> None:
-    """Stores each tree's turns, the first highest. A node's columns and ranks fill a vector each."""
+    """Stores each tree's turns, first highest. A node's columns and ranks fill a vector each."""
     b, lanes = work.b, schedule.lanes
     bytes, table = I8.times(lanes), bins.load(0, I8.times(schedule.bins))
     with b.loop(work.first_tree & -lanes, work.stop_tree, lanes, name="tree") as tree:

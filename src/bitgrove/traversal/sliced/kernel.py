@@ -32,7 +32,7 @@ def _add_trees(work: Work, schedule: SlicedSchedule) -> None:
 
 
 def slice_tops(work: Work, schedule: SlicedSchedule, exit_numbers: Array) -> None:
-    """Stores a byte for each tree and row of a larger block: where the row leaves the tree's top."""
+    """Stores a byte for each tree and row of a larger block: where the row leaves its top."""
     b, bitmaps = work.b, schedule.bitmaps
     numbers = b.scratch("numbers", U8, bitmaps.rows)
     with b.loop(0, work.rows, bitmaps.rows, name="first") as first:

@@ -76,7 +76,7 @@ class Slicer:
                     visit(2 * node + 2, plane - 1, right)
 
             def choose(node: int, level: int, plane: int) -> Expr:
-                """With a bit select, the planes above pick among a level's tests in half the time."""
+                """With a bit select, the planes above pick a level's test in half the time."""
                 if level == plane:
                     return self._goes_right(node, predicates, type)
                 left, right = (choose(2 * node + child, level - 1, plane) for child in (1, 2))

@@ -1,0 +1,175 @@
+"""The subcommands and their options. Each imports its own needs, so that help is instant."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+class Decimal(StrEnum):
+    point = "."
+    comma = ","
+
+
+class EmptyRows(StrEnum):
+    skip = "skip"
+    score = "score"
+
+
+Names = list[str] | None
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a compiled model.")]
+Threads = Annotated[int | None, Option(help="The most threads to use.  [default: all]")]
+Missing = Annotated[float | None, Option(help="XGBoost's extra missing value.")]
+CpuName = Annotated[str | None, Option(metavar="NAME", help="Such as x86-64-v3.  [default: this]")]
+Features = Annotated[Names, Option(metavar="A,B", help="The features' columns, in their order.")]
+Categorical = Annotated[Names, Option(metavar="A,B", help="LightGBM's categorical columns.")]
+Separator = Annotated[str | None, Option(metavar="CHAR", help="CSV: between cells, or 'tab'.")]
+DecimalMark = Annotated[Decimal | None, Option(help="CSV: the decimal mark.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="CSV: such as cp1251.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="CSV: whether there is one.")]
+Empty = Annotated[EmptyRows | None, Option(help="CSV: what to do with rows of empty cells.")]
+
+
+@app.callback()
+def bitgrove() -> None:
+    """Compile decision forests to native code."""
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="CSV, Parquet, Arrow or .npy; - for standard input.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT", help="A file, or - for standard output.")
+    ] = Path("-"),
+    keep: Annotated[Names, Option(metavar="A,B", help="Columns to copy, such as ids.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Scores before the link function.")] = False,
+    proba: Annotated[bool, Option("--proba", help="A probability for each class.")] = False,
+    name: Annotated[str, Option(metavar="TEXT", help="The name of the new column.")] = "prediction",
+    format: Annotated[
+        str | None, Option(help="csv, tsv, parquet, arrow or npy.  [default: by OUT's suffix]")
+    ] = None,
+    escape_formulas: Annotated[
+        bool, Option("--escape-formulas", help="Put ' before text that a spreadsheet would run.")
+    ] = False,
+    features: Features = None,
+    categorical: Categorical = None,
+    separator: Separator = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    empty_rows: Empty = None,
+    missing: Missing = None,
+    threads: Threads = None,
+) -> None:
+    """Score a file of any size."""
+    from bitgrove.cli.data import DataFile, text_hints
+    from bitgrove.cli.predict import Output, choose_method, run_predict
+
+    hints = text_hints(separator, decimal, encoding, header, empty_rows)
+    run_predict(
+        model,
+        DataFile(data, hints, keep, features, categorical),
+        Output(output, format, name, escape_formulas),
+        choose_method(raw, proba),
+        missing,
+        threads,
+    )
+
+
+@app.command("compile")
+def compile_(
+    model: ModelFile,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="OUT", help="[default: MODEL with the suffix .bitgrove]"),
+    ] = None,
+    missing: Missing = None,
+) -> None:
+    """Save a compiled model, which suits any CPU."""
+    from bitgrove.cli.models import run_compile
+
+    run_compile(model, output, missing)
+
+
+@app.command()
+def info(model: ModelFile) -> None:
+    """Describe a model."""
+    from bitgrove.cli.models import run_info
+
+    run_info(model)
+
+
+@app.command()
+def check(
+    model: Annotated[Path, Argument(metavar="MODEL", help="The training library's own file.")],
+    data: Annotated[Path | None, Argument(metavar="DATA", help="Rows of your own.")] = None,
+    rows: Annotated[int, Option(min=1, help="The most rows of DATA to use.")] = 100_000,
+    features: Features = None,
+    categorical: Categorical = None,
+    separator: Separator = None,
+    decimal: DecimalMark = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    empty_rows: Empty = None,
+    missing: Missing = None,
+    threads: Threads = None,
+) -> None:
+    """Compare answers and speed with the training library."""
+    from bitgrove.cli.check import run_check
+    from bitgrove.cli.data import DataFile, text_hints
+
+    hints = text_hints(separator, decimal, encoding, header, empty_rows)
+    file = DataFile(data, hints, None, features, categorical) if data else None
+    run_check(model, file, rows, missing, threads)
+
+
+@app.command()
+def explain(
+    model: ModelFile,
+    stage: Annotated[
+        str | None, Option(help="plan, dataflow, loops, a pass, llvm or asm.  [default: plan]")
+    ] = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a page of every stage.")
+    ] = None,
+    rows: Annotated[int, Option(min=0, help="The size of batch to plan for.")] = 100_000,
+    cpu: CpuName = None,
+    strategy: Annotated[str, Option(help="sliced, hybrid, lanes or walk.")] = "auto",
+    passes: Annotated[Path | None, Option(metavar="FILE", help="Pass settings.")] = None,
+) -> None:
+    """Show the plan, or the program at any stage."""
+    from bitgrove.cli.models import run_explain
+    from bitgrove.options import Options
+
+    run_explain(model, stage, html, rows, Options(cpu=cpu, strategy=strategy, passes=passes or {}))
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to fill.")],
+    prefix: Annotated[str, Option(help="What the files' and symbols' names begin with.")] = "model",
+    cpu: CpuName = None,
+    triple: Annotated[str | None, Option(metavar="T", help="Such as aarch64-linux-gnu.")] = None,
+    missing: Missing = None,
+) -> None:
+    """Write an object file, a C header and a shared library."""
+    from bitgrove.cli.models import run_export
+
+    run_export(model, output, prefix, cpu, triple, missing)
+
+
+@app.command()
+def demo() -> None:
+    """Compile a small model, check it and time it."""
+    from bitgrove.cli.demo import run_demo
+
+    run_demo()
