@@ -1,6 +1,7 @@
 """The one list of passes, with their options and the reason for their order."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from bitgrove.dataflow.graph import Graph
 from bitgrove.dataflow.passes.broadcasts import simplify_broadcasts
@@ -136,4 +137,5 @@ CUDA_PASSES: tuple[LoopPass, ...] = (
 
 def check_pass_settings(settings: Mapping[str, Setting]) -> None:
     """Refuses a `PASS.OPTION` that no pass takes, or a value of the wrong type."""
-    check_settings(settings, (*DATAFLOW_PASSES, *LOOP_PASSES, *VLIW_PASSES, *CUDA_PASSES))
+    passes: list[Pass[Any]] = [*DATAFLOW_PASSES, *LOOP_PASSES, *VLIW_PASSES, *CUDA_PASSES]
+    check_settings(settings, passes)

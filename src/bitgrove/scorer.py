@@ -80,15 +80,15 @@ class Scorer:
             method.finish(empty((0, self.link.width), dtype)), np.ndarray
         )
         row_shape = method.row_shape if is_plain else (self.link.width,)
-        known: dict[tuple[int, ...], tuple[int, tuple[int, ...], MatrixFrame]] = {}
+        known: dict[tuple[int, ...], tuple[int, int | tuple[int, ...], MatrixFrame]] = {}
 
         def answer(matrix: NDArray[Any]) -> NDArray[Any] | None:
-            shape = matrix.shape
-            if shape not in known:
-                if not (frame := self._matrix_frame(shape)):
+            if (prepared := known.get(matrix.shape)) is None:
+                if not (frame := self._matrix_frame(matrix.shape)):
                     return None
-                known.setdefault(shape, (frame.address, (shape[0], *row_shape), frame))
-            address, out_shape, frame = known[shape]
+                out_shape = (len(matrix), *row_shape) if row_shape else len(matrix)
+                prepared = known.setdefault(matrix.shape, (frame.address, out_shape, frame))
+            address, out_shape, frame = prepared
             out = empty(out_shape, dtype)
             while status := call(address, ARENA.start, matrix, out):
                 frame.function.settle(status)

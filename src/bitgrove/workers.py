@@ -39,7 +39,8 @@ class Label:
     def _build(self, content: bytes, threads: int) -> Any:
         if self.is_model:
             return bitgrove.load(content, threads=threads)
-        return RowKernel(*pickle.loads(content), threads)
+        kernel, columns, given = pickle.loads(content)
+        return RowKernel(kernel, columns, given, threads)
 
 
 def pack_model(model: object) -> tuple[Model, Label, bytes]:

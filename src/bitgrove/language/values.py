@@ -247,7 +247,7 @@ class Value:
             return Value(terms.select(*map(lift, args)))
         if not callable(vars(Value).get(name)) or not args:
             raise refuse(f"this use of np.{name} cannot be compiled", UnsupportedError)
-        first, *rest = Value(lift(args[0])), *args[1:]
+        first, rest = Value(lift(args[0])), args[1:]
         if name in FUNCTIONS and FUNCTIONS[name].kind is Kind.REDUCER and not rest:
             options = {"axis": None, **options}
         if name in ("roll", "take") and first.ndim > 1 and len(rest) < 2 and "axis" not in options:

@@ -196,6 +196,11 @@ class Store(Access):
 
 
 @dataclass(frozen=True, eq=False)
+class Prefetch(Node):
+    """A hint that a buffer will soon be read at an index, which may be out of its bounds."""
+
+
+@dataclass(frozen=True, eq=False)
 class Alloc(Node):
     """Scratch memory of the given extent, until its region ends. Its contents start undefined."""
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from bitgrove.loops.types import Type
 
+CACHE_LINE = 64
+
 
 @dataclass(frozen=True)
 class Machine:

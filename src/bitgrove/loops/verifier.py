@@ -84,6 +84,8 @@ def _well_typed(node: ir.Node) -> bool:
             return _accesses(node, node.result, node.mask)
         case ir.Store():
             return _accesses(node, node.value, node.mask) and not node.buffer.read_only
+        case ir.Prefetch():
+            return operands[0] is None and _is_index(node.operands[1])
         case ir.Alloc() | ir.Attach():
             return results == [None] and _is_index(node.operands[0])
         case ir.View():

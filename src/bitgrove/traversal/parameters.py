@@ -9,18 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr, Operand
+from bitgrove.loops.machine import CACHE_LINE
 from bitgrove.loops.types import I64, Type
 
 Tables = Mapping[str, Any]  # by parameter name: an array, or a number
-
-_CACHE_LINE = 64
 
 
 def table(values: ArrayLike, type: Type) -> NDArray[Any]:
     """A flat copy that starts on a cache line, so that no vector in it straddles two."""
     values = np.asarray(values)
-    room = np.empty(values.size * type.size + _CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
+    room = np.empty(values.size * type.size + CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % CACHE_LINE
     copy = room[start : start + values.size * type.size].view(type.dtype)
     copy.reshape(values.shape)[...] = values
     return copy

@@ -89,7 +89,7 @@ class Splits:
     def thresholds(self, nodes: Indices) -> Floats:
         return self.round_up(self.forest.threshold[nodes])
 
-    def round_up(self, values: NDArray[np.float64]) -> Floats:
+    def round_up(self, values: Floats) -> Floats:
         """A column's value is at least one of these exactly when it is at least the original."""
         with np.errstate(over="ignore"):
             near: Floats = values.astype(self.column_type.dtype)

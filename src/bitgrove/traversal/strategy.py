@@ -41,6 +41,11 @@ class Subject:
         columns = len(self.splits.features) * self.splits.column_type.size
         return columns + self.forest.n_groups * self.score_type.size
 
+    def step_cycles(self, node_bytes: float) -> float:
+        """Of one step down linked nodes that are spread over this much memory."""
+        misses = np.log2(max(1, node_bytes / self.machine.l2_bytes))
+        return float(5 + 3 * self.linked.format.has_sets + misses)
+
     @cached_property
     def steps(self) -> float:
         """How many nodes a row is likely to meet, if rows spread evenly over each tree's leaves."""

@@ -4,7 +4,7 @@ from bitgrove.loops import ir
 from bitgrove.loops.driver import Context
 from bitgrove.loops.rewrite import keep_carried, with_body, with_nodes, with_regions
 
-EFFECTS = frozenset({ir.Store, ir.Call, ir.Check, ir.Assume, ir.Barrier})
+EFFECTS = frozenset({ir.Store, ir.Prefetch, ir.Call, ir.Check, ir.Assume, ir.Barrier})
 
 
 def eliminate_dead_code(function: ir.Function, context: Context) -> ir.Function:

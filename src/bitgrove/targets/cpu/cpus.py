@@ -50,7 +50,6 @@ AVX512 = Level(
         word_table=128,
         double_table=64,
         ternary_logic=True,
-        gathers=True,
         compress=True,
         masked_lane=1,
         l2_bytes=1 << 20,

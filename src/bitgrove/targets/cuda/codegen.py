@@ -106,6 +106,9 @@ class _GpuEmitter(Emitter):
     def write(self, value: Reg, pointer: str) -> None:
         self.w.do(f"store {value}, ptr {pointer}, align {min(self.alignment, value.type.size)}")
 
+    def prefetch(self, pointer: str) -> None:
+        """Other warps hide a load's delay."""
+
     def fail(self, failure: ir.Failure) -> None:
         """The highest number stays, so the error does not depend on the order of the threads."""
         number = self.failures.index(failure) + 1

@@ -29,6 +29,9 @@ class Emitter(ABC):
     def fail(self, failure: ir.Failure) -> None:
         """Ends the current block, and with it the kernel."""
 
+    @abstractmethod
+    def prefetch(self, pointer: str) -> None: ...
+
     def reg(self, value: ir.Value) -> Reg:
         if value not in self.regs:
             assert isinstance(value, ir.Const)
@@ -56,6 +59,8 @@ class Emitter(ABC):
                 return [self.load(node)]
             case ir.Store():
                 self.store(node)
+            case ir.Prefetch():
+                self.prefetch(self.address(*args))
             case ir.Shuffle():
                 return [w.shuffle(args[0], args[1], node.lanes)]
             case ir.View():
@@ -65,7 +70,7 @@ class Emitter(ABC):
             case ir.Attach():
                 return [Reg(node.result.type, w.name(f"inttoptr {args[0]} to ptr"))]
             case ir.For():
-                return self.counted_loop(node, *args[:3], args[3:])
+                return self.counted_loop(node, args[0], args[1], args[2], args[3:])
             case ir.While():
                 return self.open_loop(node, args[0], args[1:])
             case ir.If():

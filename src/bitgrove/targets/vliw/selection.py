@@ -82,6 +82,8 @@ class Selector:
                 values[node.result] = values.pair(node.operands[0])
             case ir.Barrier():
                 self.writer.emit("flow", "pause", ())
+            case ir.Prefetch():
+                pass
             case _:
                 raise lacks("access to the caller's memory by address")
 

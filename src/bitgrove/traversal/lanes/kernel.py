@@ -1,8 +1,7 @@
 """One row goes through many trees at once.
 
-The row's keys are binned to bytes. The tops of the trees are padded to one depth, and at each
-level the turns taken so far select every tree's next test, and a permute fetches its bin. Trees
-that go on below their top, or test what has no bin, are finished by the walk, all together.
+The row's keys are binned to bytes, so that a permute fetches the bin of every tree's next test.
+Trees that go on below their top, or test what has no bin, are finished by the walk, all together.
 """
 
 from collections.abc import Callable
@@ -11,23 +10,23 @@ from functools import cache, partial
 
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Array, Expr
-from bitgrove.loops.ops import Op
-from bitgrove.loops.types import I8, I64, U8, U16, U32
+from bitgrove.loops.machine import Machine
+from bitgrove.loops.types import I64, U32
+from bitgrove.traversal.lanes.bins import bin_keys
+from bitgrove.traversal.lanes.tops import Crosser, TopFormat
 from bitgrove.traversal.sums import Work, traversal_function
 from bitgrove.traversal.traversal import Layout
+from bitgrove.traversal.walk.descent import descend
 from bitgrove.traversal.walk.nodes import NodeFormat
 from bitgrove.traversal.walk.steps import Walker
-
-FAN = 16  # a bin is found in two comparisons with this many limits each
-BIAS = 128  # bins and ranks are stored less this, as only signed bytes compare everywhere
 
 
 @dataclass(frozen=True)
 class LanesSchedule:
     layout: Layout
+    machine: Machine
     format: NodeFormat
-    lanes: int
-    depth: int  # of the tops; with 0 the walk does everything
+    top: TopFormat
     bins: int  # the size of a row's table of bins
     walks: bool  # whether any tree goes on below its top
 
@@ -39,23 +38,21 @@ def lanes_function(schedule: LanesSchedule) -> ir.Function:
 
 def _add_trees(work: Work, schedule: LanesSchedule) -> None:
     b, tables, walker = work.b, work.tables, Walker(work, schedule.format)
-    trees = tables.scalar("n_trees")
+    trees, top, lanes = tables.scalar("n_trees"), schedule.top, schedule.machine.vector_bytes
     keys = b.scratch("keys", walker.word, walker.n_keys)
-    turns = b.scratch("turns", U8, trees + schedule.lanes)
-    at, leaves = b.scratch("at", U32, trees), b.scratch("leaves", U32, trees)
+    exits = b.scratch("exit_numbers", top.exit, trees + lanes)
 
     def exit_of(tree: Expr) -> Expr:
-        return (tree << schedule.depth) + (turns[tree].to(I64) if schedule.depth else 0)
+        return (tree << top.depth) + (exits[tree].to(I64) if top.depth else 0)
 
     with b.loop(0, work.rows, name="row") as row:
         walker.make_keys(keys, row, 1)
-        if schedule.depth:
-            _cross_tops(work, schedule, _bin_keys(work, schedule, keys), turns)
+        if top.depth:
+            crosser = Crosser(work, top, lanes, bin_keys(work, keys, schedule.bins), keys)
+            with b.loop(work.first_tree & -lanes, work.stop_tree, lanes, name="tree") as tree:
+                exits[tree] = crosser.exits(tree)
         if schedule.walks:
-            with work.each_tree() as tree:
-                at[tree] = tables.array("exits", U32)[exit_of(tree)]
-            first = work.first_tree
-            walker.descend(at.view(first), work.stop_tree - first, leaves.view(first), keys, None)
+            leaves = _walk_on(work, schedule, keys, exit_of)
             _sum_in_order(
                 work, walker, row, lambda tree, k: walker.leaf_value(leaves[tree], k, row)
             )
@@ -66,43 +63,17 @@ def _add_trees(work: Work, schedule: LanesSchedule) -> None:
             )
 
 
-def _bin_keys(work: Work, schedule: LanesSchedule, keys: Array) -> Array:
-    """A key's bin is the number of its column's limits that it exceeds."""
-    b, tables = work.b, work.tables
-    bins = b.scratch("bins", I8, schedule.bins)
-    with b.loop(0, tables.scalar("n_bins"), name="column") as column:
-        source = tables.array("bin_source", U32)[column]
-        key = keys[source >> 1] + (source & 1).to(keys.type)
-        limits = tables.array("bin_limits", keys.type).view(column * (FAN * (FAN + 1)))
-
-        def exceeded(first: Expr | int, key: Expr = key, limits: Array = limits) -> Expr:
-            mask = key > limits.load(first, keys.type.times(FAN))
-            return mask.reinterpret(U16).to(I64).apply(Op.POPCOUNT)
-
-        coarse = exceeded(0) * FAN
-        bins[column] = (coarse + exceeded(FAN + coarse) - BIAS).to(I8)
-    return bins
-
-
-def _cross_tops(work: Work, schedule: LanesSchedule, bins: Array, turns: Array) -> None:
-    """Stores each tree's turns, first highest. A node's columns and ranks fill a vector each."""
-    b, lanes = work.b, schedule.lanes
-    bytes, table = I8.times(lanes), bins.load(0, I8.times(schedule.bins))
-    with b.loop(work.first_tree & -lanes, work.stop_tree, lanes, name="tree") as tree:
-        tops = work.tables.array("tops", I8).view(tree * (2 << schedule.depth))
-        went_right: list[Expr] = []
-
-        def choose(field: int, node: int = 0, level: int = 0) -> Expr:
-            if level == len(went_right):
-                return tops.load((2 * node + field) * lanes, bytes)
-            left, right = (choose(field, 2 * node + child, level + 1) for child in (1, 2))
-            return b.select(went_right[level], right, left)
-
-        number = b.const(0, bytes)
-        for _ in range(schedule.depth):
-            went_right.append(table.permute(choose(0)) > choose(1))
-            number = number + number + went_right[-1].to(I8)
-        turns[tree] = number
+def _walk_on(
+    work: Work, schedule: LanesSchedule, keys: Array, exit_of: Callable[[Expr], Expr]
+) -> Array:
+    """The number of each tree's leaf."""
+    b, tables, first = work.b, work.tables, work.first_tree
+    at, leaves = (b.scratch(name, U32, tables.scalar("n_trees")) for name in ("at", "leaves"))
+    with work.each_tree() as tree:
+        at[tree - first] = tables.array("exits", U32)[exit_of(tree)]
+    function = descend(schedule.format, one_row=True, gathers=schedule.machine.gathers)
+    tables.call(function, at=at, count=work.stop_tree - first, leaves=leaves.view(first), keys=keys)
+    return leaves
 
 
 def _sum_in_order(

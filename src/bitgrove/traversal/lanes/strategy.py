@@ -1,15 +1,19 @@
 """Schedules the lanes kernel."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.types import U8
 from bitgrove.traversal.lanes.kernel import LanesSchedule, lanes_function
 from bitgrove.traversal.lanes.tables import Tops
+from bitgrove.traversal.lanes.tops import Crossing
 from bitgrove.traversal.parameters import Tables
 from bitgrove.traversal.strategy import Strategy
-from bitgrove.traversal.walk.strategy import STEP_CYCLES
 
-_MAX_DEPTH = 7
+_MOST_PADDED_DEPTH, _MOST_SYMMETRIC_DEPTH = 8, 16
 _BLOCK_ROWS = 16
 
 
@@ -18,22 +22,45 @@ class Lanes(Strategy):
 
     @cached_property
     def tops(self) -> Tops:
-        subject = self.subject
-        most_bins = subject.machine.table_limit(U8)
-        deepest = min(_MAX_DEPTH, int(subject.shapes.height.max(initial=0))) if most_bins else 0
-        depths = {0, min(4, deepest), min(6, deepest), deepest}
-        candidates = [
-            Tops(subject.shapes, subject.splits, subject.linked, d, most_bins) for d in depths
-        ]
+        most_bins = min(256, 2 * self.subject.machine.table_limit(U8))
+        candidates = (Tops(self.subject, *way, most_bins) for way in self._ways(most_bins))
         return min(candidates, key=self._row_cycles)
 
+    def _ways(self, most_bins: int) -> Iterator[tuple[Crossing, int]]:
+        shapes = self.subject.shapes
+        height = int(shapes.height.max(initial=0)) if most_bins else 0
+        if 0 < height <= _MOST_SYMMETRIC_DEPTH and self._is_symmetric(height):
+            yield Crossing.SYMMETRIC, height
+            return
+        deepest = height if height <= _MOST_PADDED_DEPTH else _MOST_PADDED_DEPTH - 1
+        for depth in sorted({0, min(5, height), deepest}):
+            yield Crossing.PADDED, depth
+        bits = int(shapes.leaves.max(initial=1) - 1).bit_length()
+        if height and (bits < height or self.subject.splits.set_columns):
+            yield Crossing.LISTED, max(3, bits) if bits <= 7 else 5
+
+    def _is_symmetric(self, height: int) -> bool:
+        """And mostly of full height, since the others are padded to it."""
+        shapes, linked = self.subject.shapes, self.subject.linked
+        if (shapes.leaves != 1 << shapes.height).any() or 8 * shapes.leaves.mean() < 1 << height:
+            return False
+        nodes = np.flatnonzero(shapes.inner)
+        first_of_level = shapes.roots[shapes.tree[nodes]] + (1 << shapes.depth[nodes]) - 1
+        limit, link = (linked.words[nodes] ^ linked.words[first_of_level]).T
+        return not (limit.any() or (link & (1 << linked.child_shift) - 1).any())
+
     def _row_cycles(self, tops: Tops) -> float:
-        subject, trees = self.subject, self.subject.forest.n_trees
-        vectors = -(-trees // subject.machine.vector_bytes)
-        crossing = vectors * (2 * 2**tops.depth + tops.depth * tops.n_bins / 16) + 14 * tops.n_bins
-        walking = STEP_CYCLES * (max(0, subject.steps - tops.steps) + 2 * trees) * tops.walks
+        subject, trees, format = self.subject, self.subject.forest.n_trees, tops.format
+        permute = 0.5 + _table_size(tops) / 16
+        if format.crossing is Crossing.PADDED:
+            vector = 2 * format.tests + format.depth * permute
+        else:
+            vector = format.tests * (permute + 1.5 + format.has_sets)
+        crossing = vector * tops.n_trees / tops.lanes + 7 * (tops.bins.count + tops.bins.n_fine)
+        steps = max(0, subject.steps - tops.steps) + 2.5 * trees
+        walking = subject.step_cycles(subject.linked.words.nbytes) * steps * tops.walks
         adding = 3 * trees * subject.forest.leaf_width
-        return crossing + walking + adding + 8 * subject.linked.n_keys
+        return float(crossing + walking + adding + 8 * subject.linked.n_keys)
 
     def block_sizes(self) -> list[int]:
         return [_BLOCK_ROWS]
@@ -42,14 +69,18 @@ class Lanes(Strategy):
         return 0, self._row_cycles(self.tops)
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
-        linked, tops, lanes = self.subject.linked, self.tops, self.subject.machine.vector_bytes
-        bins = max(16, 1 << (tops.n_bins - 1).bit_length())
-        layout = self.subject.layout(block_rows)
-        schedule = LanesSchedule(layout, linked.format, lanes, tops.depth, bins, tops.walks)
-        parts = [f"{tops.depth} levels in byte lanes, on {tops.n_bins} columns"] * (tops.depth > 0)
-        parts += ["all trees walked together"] * tops.walks
-        return (
-            lanes_function(schedule),
-            {**linked.tables, **tops.tables(lanes)},
-            ", then ".join(parts),
+        subject, linked, tops = self.subject, self.subject.linked, self.tops
+        layout, format = subject.layout(block_rows), tops.format
+        schedule = LanesSchedule(
+            layout, subject.machine, linked.format, format, _table_size(tops), tops.walks
         )
+        crossed = (
+            f"tops with up to {1 << format.depth:,} exits, {format.crossing.value}, "
+            f"in byte lanes on {tops.bins.count} columns"
+        )
+        parts = [crossed] * (format.depth > 0) + ["all trees walked together"] * tops.walks
+        return lanes_function(schedule), {**linked.tables, **tops.tables()}, ", then ".join(parts)
+
+
+def _table_size(tops: Tops) -> int:
+    return max(16, 1 << (tops.bins.count - 1).bit_length())

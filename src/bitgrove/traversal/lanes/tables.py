@@ -1,75 +1,127 @@
 """The tables that the lanes kernel reads."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from bitgrove.forest.segments import starts_of
-from bitgrove.loops.types import I8, I64, U32, Type
-from bitgrove.traversal.lanes.kernel import BIAS, FAN
+from bitgrove.loops.types import I8, I64, U32
+from bitgrove.traversal.lanes.bins import Bins
+from bitgrove.traversal.lanes.tops import Crossing, TopFormat
 from bitgrove.traversal.parameters import Tables, table
-from bitgrove.traversal.shapes import Shapes, distinct
-from bitgrove.traversal.splits import Splits, rank_in_bytes
-from bitgrove.traversal.walk.nodes import LinkedNodes
+from bitgrove.traversal.shapes import Indices
+from bitgrove.traversal.strategy import Subject
+
+_MOST_FLAG_BYTES = 8 << 20
 
 
 class Tops:
-    """The top `depth` levels of every tree, as far as their tests fit in `most_bins` columns."""
+    """The top of every tree, as far as its tests fit in `most_bins` columns and in the flags."""
 
-    def __init__(
-        self, shapes: Shapes, splits: Splits, linked: LinkedNodes, depth: int, most_bins: int
-    ) -> None:
-        self.shapes, self.linked, self.depth = shapes, linked, depth
-        trees = np.arange(len(shapes.roots))
-        nodes = distinct(shapes.padded(trees, depth, splits.is_cut)[0])
-        nodes = nodes[splits.is_cut[nodes]]
-        limit, link = linked.words[nodes].T
-        self._ranks = rank_in_bytes(link.astype(np.int64) & (1 << linked.child_shift) - 1, limit)
-        column = self._ranks.column[self._ranks.of_item]
+    def __init__(self, subject: Subject, crossing: Crossing, depth: int, most_bins: int) -> None:
+        self.subject, self.lanes = subject, subject.machine.vector_bytes
+        shapes, splits = subject.shapes, subject.splits
+        self.n_trees = len(shapes.roots) + -len(shapes.roots) % self.lanes
+        self._flag_bytes = self.n_trees * TopFormat(crossing, depth, True).flag_bytes
+        self._set_columns = [] if crossing is Crossing.PADDED else self._sets_that_fit()
+        self.format = TopFormat(crossing, depth, bool(self._set_columns))
 
-        # The columns that rows are likeliest to meet get the bins.
-        visits = np.bincount(column, 0.5 ** shapes.depth[nodes], len(self._ranks.group))
-        self._columns = np.argsort(-visits, kind="stable")[:most_bins]
-        self.n_bins = len(self._columns)
-        bin_of = np.full(len(visits), -1)
-        bin_of[self._columns] = np.arange(self.n_bins)
-        binned = np.zeros(len(shapes.inner), bool)
-        binned[nodes] = bin_of[column] >= 0
+        wanted = shapes.top(2**depth - 1) if crossing is Crossing.LISTED else shapes.depth < depth
+        self.bins = Bins(subject, np.flatnonzero(wanted & splits.is_cut), most_bins)
+        self._testable = np.zeros(len(wanted), bool)
+        self._testable[self.bins.nodes] = True
+        for column in self._set_columns:
+            self._testable[splits.set_columns[column].nodes] = True
+        self._testable &= wanted
+        self._levels = list(shapes.levels(self._testable))
 
-        above, self.exits = shapes.padded(trees, depth, binned)
-        tests = np.column_stack([bin_of[column], self._ranks.rank[self._ranks.of_item] - BIAS])
-        self._tests = np.vstack([tests, [0, 0]])[
-            np.where(binned[above], np.searchsorted(nodes, above), -1)
-        ]
-        self.steps = float(shapes.depth[self.exits].mean(axis=1).sum())  # that a row is spared
-        self.walks = bool(shapes.inner[self.exits].any()) or linked.format.has_linear_leaves
+        # How many steps a row is spared, if each test halves the rows.
+        self.steps = sum(len(level) / 2**depth for depth, level in enumerate(self._levels))
+        is_whole = sum(map(len, self._levels)) == np.count_nonzero(shapes.inner)
+        self.walks = not is_whole or subject.linked.format.has_linear_leaves
 
-    def tables(self, lanes: int) -> Tables:
-        forest = self.shapes.forest
-        tests = np.pad(self._tests, ((0, -len(self._tests) % lanes), (0, 1), (0, 0)))
+    def _sets_that_fit(self) -> list[int]:
+        rows = np.cumsum([column.goes_right.shape[1] for column in self.subject.splits.set_columns])
+        return np.flatnonzero(rows * self._flag_bytes <= _MOST_FLAG_BYTES).tolist()
+
+    def tables(self) -> Tables:
+        subject, format = self.subject, self.format
+        nodes, marks, exits = (
+            self._listed() if format.crossing is Crossing.LISTED else self._by_level()
+        )
+        # Spare trees and tests are filled with the last node, which is a leaf.
+        spare = (0, self.n_trees - len(nodes)), (0, format.tests - nodes.shape[1])
+        nodes = np.pad(nodes, spare, constant_values=len(self._testable) - 1)
+        tests = np.dstack([self.bins.tests(nodes), np.pad(marks, spare)])[..., : format.fields]
         tables = {
-            "tops": table(tests.reshape(-1, lanes, 2 << self.depth).swapaxes(1, 2), I8),
-            "n_bins": self.n_bins,
-            "bin_source": table(self._ranks.group[self._columns], U32),
-            "bin_limits": table(self._limits(), self.linked.format.word),
-            "exits": table(self.exits, U32),
+            "tops": table(self._in_lanes(tests), I8),
+            "exits": table(exits, U32),
+            **self.bins.tables(),
+            **self._flags(nodes),
+            **_addends(subject),
         }
         if not self.walks:
-            values = forest.leaf_values[self.shapes.leaf_number[self.exits]]
-            tables["exit_values"] = table(values, Type.of(forest.score_type))
-        group = (forest.tree_group[:, None] + np.arange(forest.leaf_width)).ravel()
-        trees = np.argsort(group, kind="stable") // forest.leaf_width
-        tables["addend_tree"] = table(np.append(trees, 0), U32)  # the end of the last list is read
-        tables["addend_start"] = table(
-            starts_of(np.bincount(group, minlength=forest.n_groups)), I64
-        )
+            values = subject.forest.leaf_values[subject.shapes.leaf_number[exits]]
+            tables["exit_values"] = table(values, subject.score_type)
         return tables
 
-    def _limits(self) -> NDArray[Any]:
-        """For each bin column, the last limit of each run of `FAN`, and then all of them."""
-        ranks = self._ranks
-        limits = np.full((len(ranks.group), FAN * FAN), self.linked.format.word.highest)
-        limits[ranks.column, ranks.rank] = ranks.value
-        limits = limits[self._columns]
-        return np.hstack([limits[:, FAN - 1 :: FAN], limits])
+    def _in_lanes(self, by_tree: Indices) -> Indices:
+        each = int(np.prod(by_tree.shape[1:]))
+        return by_tree.reshape(len(by_tree) // self.lanes, self.lanes, each).swapaxes(1, 2)
+
+    def _by_level(self) -> tuple[Indices, Indices, Indices]:
+        """Each tree's nodes in the order of its tests, their marks, and the nodes at its exits."""
+        shapes, depth = self.subject.shapes, self.format.depth
+        nodes, exits = shapes.padded(np.arange(len(shapes.roots)), depth, self._testable)
+        if self.format.crossing is Crossing.SYMMETRIC:
+            nodes = nodes[:, 2 ** np.arange(depth) - 1]
+        return nodes, np.zeros_like(nodes), exits
+
+    def _listed(self) -> tuple[Indices, Indices, Indices]:
+        shapes = self.subject.shapes
+        nodes = np.full((len(shapes.roots), self.format.tests), len(self._testable) - 1)
+        marks, exits = np.zeros_like(nodes), shapes.roots[:, None] + np.zeros_like(nodes)
+        used, mark = np.zeros(len(nodes), np.int64), np.zeros(len(self._testable), np.int16)
+        for level in self._levels:
+            tree, left = shapes.tree[level], shapes.left(level)
+            test = used[tree] + np.arange(len(level)) - np.searchsorted(tree, tree)
+            used += np.bincount(tree, minlength=len(used))
+            nodes[tree, test], marks[tree, test] = level, mark[level]
+            mark[left], mark[left + 1] = mark[level], test + 1
+            exits[tree, mark[left]], exits[tree, mark[left + 1]] = left, left + 1
+        # A mark that no row ends with may lead to any leaf.
+        is_unused = np.arange(self.format.tests) > used[:, None]
+        return nodes, marks, np.where(is_unused, len(self._testable) - 1, exits)
+
+    def _flags(self, nodes: Indices) -> Tables:
+        """For each category of each column, a bit for every test that sends it right."""
+        rows, format = [np.zeros((0, self._flag_bytes), np.uint8)], self.format
+        places = np.arange(self._flag_bytes)
+        byte_of = np.argsort(
+            self._in_lanes(places.reshape(self.n_trees, format.flag_bytes)).ravel()
+        )
+        for column in (self.subject.splits.set_columns[k] for k in self._set_columns):
+            tree, test = np.nonzero(np.isin(nodes, column.nodes))
+            sets = column.node_set[np.searchsorted(column.nodes, nodes[tree, test])]
+            bytes = byte_of[tree * format.flag_bytes + test // 8]
+            rows.append(np.zeros((column.goes_right.shape[1], self._flag_bytes), np.uint8))
+            for bit in range(8):
+                own = test % 8 == bit
+                rows[-1][:, bytes[own]] |= column.goes_right[sets[own]].T.view(np.uint8) << bit
+        first_key = self.subject.linked.first_set_key
+        return {
+            "n_flag_bytes": self._flag_bytes,
+            "n_flag_columns": len(self._set_columns),
+            "flag_key": table([first_key + column for column in self._set_columns], I64),
+            "flag_row": table(starts_of([len(each) for each in rows[1:]]), I64),
+            "flags": table(np.vstack(rows).view(np.int8), I8),
+        }
+
+
+def _addends(subject: Subject) -> Tables:
+    """For each output, the trees that add to it."""
+    forest = subject.forest
+    group = (forest.tree_group[:, None] + np.arange(forest.leaf_width)).ravel()
+    trees = np.argsort(group, kind="stable") // forest.leaf_width
+    return {
+        "addend_tree": table(np.append(trees, 0), U32),  # the end of the last list is read
+        "addend_start": table(starts_of(np.bincount(group, minlength=forest.n_groups)), I64),
+    }

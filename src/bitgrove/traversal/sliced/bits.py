@@ -7,6 +7,7 @@ from operator import or_
 
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.types import U8
 from bitgrove.traversal.sliced.schedule import Bitmaps
 
 
@@ -44,12 +45,14 @@ def bitmap_of(flags: Array, word: Expr, bitmaps: Bitmaps) -> Expr:
     return reduce(or_, (first.load(type.nbytes * i, type) & 0x01010101 << i for i in range(8)))
 
 
-def store_as_bytes(planes: Sequence[Expr], bytes: Array, word: Expr) -> None:
-    """The reverse of `planes_of`, for up to eight planes."""
-    first, type = bytes.view(8 * word), planes[0].type
-    zeros = [bytes.builder.const(0, type)] * (8 - len(planes))
-    for i, eighth in enumerate(transpose_bits([*planes, *zeros])):
-        first[type.nbytes * i] = eighth
+def store_numbers(planes: Sequence[Expr], numbers: Array, word: Expr) -> None:
+    """The reverse of `planes_of`, into integers of one or two bytes."""
+    first, type = numbers.view(8 * word), planes[0].type
+    planes = [*planes, *[numbers.builder.const(0, type)] * (numbers.type.bits - len(planes))]
+    bytes = [transpose_bits(planes[at : at + 8]) for at in range(0, len(planes), 8)]
+    for i, eighths in enumerate(zip(*bytes, strict=True)):
+        parts = (each.reinterpret(U8).to(numbers.type) << 8 * k for k, each in enumerate(eighths))
+        first[type.nbytes * i] = reduce(or_, parts)
 
 
 def between(predicate: Expr, superset: Expr, subset: Expr) -> Expr:

@@ -79,17 +79,6 @@ class Lookup:
         zipped = _zip_planes([plane.permute(indices) for plane in planes], self.lanes, b.shuffle)
         return [vector.reinterpret(self.value) for vector in zipped]
 
-    def in_memory(self, table: Array, indices: Sequence[Array]) -> list[Expr]:
-        """The same for a table of any size. `indices` are the low bytes, and any high ones."""
-        b, count = table.builder, self.vector.lanes
-        groups = [self.positions[first : first + count] for first in range(0, self.lanes, count)]
-        if self.gathers:
-            loaded = [each.load(0, U8.times(self.lanes)) for each in indices]
-            return [table[_join([b.shuffle(v, v, group) for v in loaded])] for group in groups]
-        return [
-            b.pack([table[_join([v[at] for v in indices])] for at in group]) for group in groups
-        ]
-
     def narrow(self, vectors: Sequence[Expr]) -> Expr:
         """The reverse of widening, for words below 256, or for masks, which give 0 or 255."""
         b = vectors[0].builder
@@ -114,11 +103,6 @@ class Lookup:
         """Bytes in this lookup's order, in the other's."""
         lanes = [self.positions[row] for row in other.order]
         return bytes if lanes == sorted(lanes) else bytes.builder.shuffle(bytes, bytes, lanes)
-
-
-def _join(bytes: Sequence[Expr]) -> Expr:
-    low = bytes[0].to(U32)
-    return low if len(bytes) == 1 else low | bytes[1].to(U32) << 8
 
 
 def _zip_planes(planes: list[V], lanes: int, shuffle: Callable[[V, V, list[int]], V]) -> list[V]:

@@ -1,16 +1,19 @@
 """From the bitmaps of a tree's tests to the number of each row's leaf."""
 
-from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from operator import xor
 
+from bitgrove.loops import ir
+from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr, Operand
 from bitgrove.loops.ops import Op
-from bitgrove.loops.types import I64, U8, U16, U32, Type
-from bitgrove.traversal.sliced.bits import between, each_word, store_as_bytes
+from bitgrove.loops.types import I64, U8, U16, U32
+from bitgrove.traversal.parameters import Parameters
+from bitgrove.traversal.sliced.bits import between, each_word, store_numbers
 from bitgrove.traversal.sliced.predicates import combine_nibbles
-from bitgrove.traversal.sliced.schedule import Form, SlicedSchedule
-from bitgrove.traversal.sums import Work
+from bitgrove.traversal.sliced.schedule import TILE_LEVELS, Form, Numbering, tiers_of
+
+LOOKAHEAD = 16  # how many nodes early a test's bitmap is asked for
 
 
 def span_unit(bitmap_bytes: int) -> int:
@@ -18,105 +21,144 @@ def span_unit(bitmap_bytes: int) -> int:
     return min(8, bitmap_bytes)
 
 
-class Slicer:
-    def __init__(self, work: Work, schedule: SlicedSchedule, predicates: Array) -> None:
-        self.b, self.tables, self.schedule = work.b, work.tables, schedule
-        self.bitmaps, self.predicates = schedule.bitmaps, predicates
-        size = self.bitmaps.nbytes
-        self.planes = self.b.scratch("planes", U8, schedule.planes * size)
-        if Form.ANY_SHAPE in schedule.forms:
-            self.beyond = self.b.scratch(
-                "beyond", U8, (self.tables.scalar("most_leaves") + 8) * size
+@cache
+def number_leaves(numbering: Numbering) -> ir.Function:
+    """For each of `count` `trees`, stores its rows' leaf numbers, in the order of the lookup."""
+    b, bitmaps = Builder("number_leaves"), numbering.bitmaps
+    trees, numbers = b.array("trees", I64), b.array("numbers", numbering.type, writable=True)
+    slicer = _Slicer(b, numbering)
+    with b.loop(0, b.scalar("count"), name="place") as place:
+        slicer.find_planes(trees[place])
+        with each_word(b, bitmaps) as word:
+            offsets = range(0, numbering.planes * bitmaps.nbytes, bitmaps.nbytes)
+            planes = [slicer.planes.view(word).load(at, bitmaps.word) for at in offsets]
+            store_numbers(planes, numbers.view(place * bitmaps.rows), word)
+    return b.finish()
+
+
+class _Slicer:
+    def __init__(self, b: Builder, numbering: Numbering) -> None:
+        self.b, self.tables, self.numbering = b, Parameters(b), numbering
+        self.size, self.whole = numbering.bitmaps.nbytes, numbering.bitmaps.whole
+        self.nobody, self.everybody = b.const(0, self.whole), b.const(-1, self.whole)
+        self.predicates = b.array("predicates", U8)
+        self.planes = b.scratch("planes", U8, numbering.planes * self.size)
+        if Form.ANY_SHAPE in numbering.forms:
+            self.beyond = b.scratch(
+                "beyond", U8, (self.tables.scalar("most_leaves") + 8) * self.size
             )
-            self.beyond[0] = self.b.const(-1, self.bitmaps.whole)
+            self.beyond[0] = self.everybody
+        if Form.COMPLETE in numbering.forms:
+            self.arrivals = b.scratch("arrivals", U8, self.size << numbering.complete_depth - 2)
 
-    def number_leaves(self, tree: Expr, numbers: Sequence[Array]) -> None:
-        """Stores the low byte of each row's leaf number, and the high one if there is any."""
-        start = self.tables.array("node_start", I64)
+    def find_planes(self, tree: Expr) -> None:
+        """Stores the bit planes of the rows' leaf numbers."""
+        start, forms = self.tables.array("node_start", I64), self.numbering.forms
         first, count = start[tree], start[tree + 1] - start[tree]
-        self.tests = self.tables.array("node_tests", U32).view(first * (1 + self.schedule.direct))
-        form = self.tables.array("tree_form", U8)[tree]
-        for each in self.schedule.forms:
-            with self.b.when(form == int(each)):
-                match each:
-                    case Form.ANY_SHAPE:
-                        self._any_shape(first, count, numbers)
-                    case Form.COMPLETE:
-                        self._complete(numbers)
-                    case Form.SYMMETRIC:
-                        self._symmetric(count, numbers)
+        ways = {
+            Form.ANY_SHAPE: lambda: self._any_shape(first, count),
+            Form.COMPLETE: lambda: self._complete(tree, first),
+            Form.SYMMETRIC: lambda: self._symmetric(first, count),
+        }
+        for form in forms:
+            with self.b.when(self.tables.array("tree_form", U8)[tree] == int(form)):
+                ways[form]()
 
-    def _goes_right(self, node: Operand, predicates: Array, type: Type) -> Expr:
-        if not self.schedule.direct:
-            return predicates.load(self.tests[node], type)
-        low, high = self.tests[2 * node], self.tests[2 * node + 1]
-        return combine_nibbles(predicates, low, high, type, self.bitmaps)
+    def _tests(self, first: Expr) -> Array:
+        return self.tables.array("node_tests", U32).view(first * (1 + self.numbering.direct))
 
-    def _symmetric(self, depth: Expr, numbers: Sequence[Array]) -> None:
+    def _goes_right(self, tests: Array, node: Operand) -> Expr:
+        if self.numbering.direct:
+            low, high = tests[2 * node], tests[2 * node + 1]
+            return combine_nibbles(self.predicates, low, high, self.whole, self.numbering.bitmaps)
+        self.predicates.prefetch(tests[node + LOOKAHEAD])
+        return self.predicates.load(tests[node], self.whole)
+
+    def _clear_planes(self, first: int) -> None:
+        for plane in range(first, self.numbering.planes):
+            self.planes[plane * self.size] = self.nobody
+
+    def _symmetric(self, first: Expr, depth: Expr) -> None:
         """Each level has one test, so the tests are the planes."""
-        b, size = self.b, self.bitmaps.nbytes
-        with b.loop(0, depth, name="level") as level:
-            self.planes[level * size] = self._goes_right(level, self.predicates, self.bitmaps.whole)
-        with b.loop(depth, self.schedule.planes, name="level") as level:
-            self.planes[level * size] = b.const(0, self.bitmaps.whole)
-        self._store_planes(numbers)
+        with self.b.loop(0, depth, name="level") as level:
+            self.planes[level * self.size] = self._goes_right(self._tests(first), level)
+        with self.b.loop(depth, self.numbering.planes, name="level") as level:
+            self.planes[level * self.size] = self.nobody
 
-    def _complete(self, numbers: Sequence[Array]) -> None:
-        """A level's plane is the rows that go right there. Unrolled, it all stays in registers."""
-        depth, type = self.schedule.complete_depth, self.bitmaps.word
-        with each_word(self.b, self.bitmaps) as word:
-            predicates = self.predicates.view(word)
-            planes = [self.b.const(0, type)] * depth
+    def _complete(self, tree: Expr, first: Expr) -> None:
+        """A level's plane is the rows that go right there.
 
-            def visit(node: int, plane: int, here: Expr) -> None:
-                right = here & self._goes_right(node, predicates, type)
-                planes[plane] |= right
-                if plane:
-                    visit(2 * node + 1, plane - 1, here ^ right)
-                    visit(2 * node + 2, plane - 1, right)
+        The tree is cut into tiers of *tiles*: complete subtrees small enough for registers. With
+        the root as 1 and the children of `i` as `2i` and `2i + 1`, `arrivals[i]` is the rows that
+        come to the tile at `i`. Tiles that would be all padding are left out.
+        """
+        b, depth = self.b, self.numbering.complete_depth
+        top, tiers = tiers_of(depth)
+        self._clear_planes(depth)
+        planes = self._tile(self._tests(first), top, self.size if tiers else None, None)
+        for level, plane in enumerate(planes):
+            self.planes[(depth - 1 - level) * self.size] = plane
 
-            def choose(node: int, level: int, plane: int) -> Expr:
-                """With a bit select, the planes above pick a level's test in half the time."""
-                if level == plane:
-                    return self._goes_right(node, predicates, type)
-                left, right = (choose(2 * node + child, level - 1, plane) for child in (1, 2))
-                return left ^ (left ^ right) & planes[level]
+        node = b.variable(first + (2**top - 1), "node")
+        start = self.tables.array("tier_start", I64).view(tree * tiers)
+        for tier in range(tiers):
+            totals = [b.variable(self.nobody, "plane") for _ in range(TILE_LEVELS)]
+            with b.loop(start[tier], start[tier + 1], name="tile") as tile:
+                root = self.tables.array("tile_root", U32)[tile].to(I64)
+                here = self.arrivals.load(root, self.whole)
+                planes = self._tile(
+                    self._tests(node.value), TILE_LEVELS, root if tier < tiers - 1 else None, here
+                )
+                for total, plane in zip(totals, planes, strict=True):
+                    total.value |= plane
+                node.value += 2**TILE_LEVELS - 1
+            for level, total in enumerate(totals, top + tier * TILE_LEVELS):
+                self.planes[(depth - 1 - level) * self.size] = total.value
 
-            if self.bitmaps.machine.ternary_logic:
-                for plane in reversed(range(depth)):
-                    planes[plane] = choose(0, depth - 1, plane)
-            else:
-                visit(0, depth - 1, self.b.const(-1, type))
-            _store_numbers(planes, numbers, word)
+    def _tile(
+        self, tests: Array, levels: int, root: Expr | int | None, here: Expr | None
+    ) -> list[Expr]:
+        """For each level, the rows that go right. With `root`, it stores where they all arrive."""
+        planes = [self.nobody] * levels
 
-    def _any_shape(self, first: Expr, count: Expr, numbers: Sequence[Array]) -> None:
+        def visit(node: int, level: int, here: Expr) -> None:
+            if level < levels:
+                right = here & self._goes_right(tests, node - 1)
+                planes[level] |= right
+                visit(2 * node, level + 1, here ^ right)
+                visit(2 * node + 1, level + 1, right)
+            elif root is not None:
+                self.arrivals.view(root << levels)[(node - 2**levels) * self.size] = here
+
+        visit(1, 0, self.everybody if here is None else here)
+        return planes
+
+    def _any_shape(self, first: Expr, count: Expr) -> None:
         """With leaves numbered left to right, `beyond[i]` is the rows whose leaf is `i` or later.
 
         A node that splits leaves `[start, stop)` at `middle` is then one select, and XOR-ing each
         `beyond[i]` into plane `ctz(i)` gives the leaf number in Gray code.
         """
-        b, size, whole = self.b, self.bitmaps.nbytes, self.bitmaps.whole
+        b, size, whole, tests = self.b, self.size, self.whole, self._tests(first)
         scale = size // span_unit(size)
         spans = self.tables.array("node_spans", U16).view(3 * first)
         with b.loop(count + 1, ((count + 1) | 7) + 1, name="leaf") as leaf:
-            self.beyond[leaf * size] = b.const(0, whole)
+            self.beyond[leaf * size] = self.nobody
         with b.loop(0, count, name="node", unroll=2) as node:
             start, middle, stop = (spans[3 * node + i].to(I64) * scale for i in range(3))
-            right = self._goes_right(node, self.predicates, whole)
+            right = self._goes_right(tests, node)
             self.beyond[middle] = between(
                 right, self.beyond.load(start, whole), self.beyond.load(stop, whole)
             )
         self._gray_planes(count + 1)
-        self._store_planes(numbers)
 
     def _gray_planes(self, leaves: Expr) -> None:
-        b, size, whole = self.b, self.bitmaps.nbytes, self.bitmaps.whole
-        for plane in range(3, self.schedule.planes):
-            self.planes[plane * size] = b.const(0, whole)
+        b, size, whole = self.b, self.size, self.whole
+        self._clear_planes(3)
         with b.loop(8, leaves, 8, name="leaf") as leaf:
             at = leaf.apply(Op.TRAILING_ZEROS) * size
             self.planes[at] = self.planes.load(at, whole) ^ self.beyond.load(leaf * size, whole)
-        low_planes = [b.variable(b.const(0, whole), "plane") for _ in range(3)]
+        low_planes = [b.variable(self.nobody, "plane") for _ in range(3)]
         with b.loop(0, leaves * size, 8 * size, name="eight") as eight:
             for plane, variable in enumerate(low_planes):
                 members = range(1 << plane, 8, 2 << plane)
@@ -124,15 +166,3 @@ class Slicer:
                 variable.value ^= reduce(xor, loaded)
         for plane, variable in enumerate(low_planes):
             self.planes[plane * size] = variable.value
-
-    def _store_planes(self, numbers: Sequence[Array]) -> None:
-        with each_word(self.b, self.bitmaps) as word:
-            offsets = range(0, self.schedule.planes * self.bitmaps.nbytes, self.bitmaps.nbytes)
-            planes = [self.planes.view(word).load(at, self.bitmaps.word) for at in offsets]
-            _store_numbers(planes, numbers, word)
-
-
-def _store_numbers(planes: list[Expr], numbers: Sequence[Array], word: Expr) -> None:
-    zero = word.builder.const(0, planes[0].type)
-    for byte, bytes in enumerate(numbers):
-        store_as_bytes(planes[8 * byte : 8 * byte + 8] or [zero], bytes, word)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from bitgrove.loops.machine import Machine
-from bitgrove.loops.types import U8, U32, Type
+from bitgrove.loops.types import U8, U16, U32, Type
 from bitgrove.traversal.sliced.lookup import Lookup
 from bitgrove.traversal.traversal import Layout
 
 MAX_BLOCK_ROWS = 2048
 MAX_LEAVES = 4096  # of a tree that is not symmetric
+TILE_LEVELS = 3
 
 
 class Form(IntEnum):
@@ -47,14 +48,36 @@ class Bitmaps:
 
 
 @dataclass(frozen=True)
-class SlicedSchedule:
-    layout: Layout
+class Numbering:
+    """How rows' leaf numbers are found."""
+
     bitmaps: Bitmaps
-    # Whether nodes combine nibble bitmaps themselves, as a bitmap for each test would leave L2.
+    # Whether nodes combine nibble bitmaps themselves, as a bitmap for each test would be too many.
     direct: bool
     has_sets: bool
     forms: tuple[Form, ...]
     complete_depth: int  # to which complete trees are padded
     planes: int  # of the widest leaf number
-    register_leaves: int  # trees with this many leaves or fewer look them up in registers
-    memory_leaves: bool  # whether any others exist
+
+    @property
+    def type(self) -> Type:
+        return U8 if self.planes <= 8 else U16
+
+
+@dataclass(frozen=True)
+class LeafTables:
+    in_registers: int  # trees with this many leaves or fewer look them up in registers
+    in_memory: bool  # whether any others exist
+
+
+@dataclass(frozen=True)
+class SlicedSchedule:
+    layout: Layout
+    numbering: Numbering
+    leaves: LeafTables
+
+
+def tiers_of(depth: int) -> tuple[int, int]:
+    """For a complete tree, the levels of its top tile, and how many tiers of tiles lie below."""
+    tiers = max(0, depth - 2) // TILE_LEVELS
+    return depth - tiers * TILE_LEVELS, tiers

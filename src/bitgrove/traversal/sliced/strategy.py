@@ -8,30 +8,38 @@ from bitgrove.loops.types import U8
 from bitgrove.traversal.parameters import Tables
 from bitgrove.traversal.shapes import Indices, Mask
 from bitgrove.traversal.sliced.kernel import sliced_function
+from bitgrove.traversal.sliced.leaf_tables import leaf_tables
 from bitgrove.traversal.sliced.lookup import Lookup
 from bitgrove.traversal.sliced.schedule import (
     MAX_BLOCK_ROWS,
     MAX_LEAVES,
     Bitmaps,
     Form,
+    LeafTables,
+    Numbering,
     SlicedSchedule,
 )
 from bitgrove.traversal.sliced.tree_tables import ANY_SHAPE_COST, SlicedTrees
 from bitgrove.traversal.strategy import Strategy, Subject, rows_that_fit
-from bitgrove.traversal.traversal import Layout
+
+_MOST_BITMAP_BYTES = 4 << 20
+_LOOKUP_CYCLES = 0.7  # of a leaf in memory
 
 
 class Slicing:
     """How best to slice the nodes of a forest that are `inner`."""
 
-    def __init__(self, subject: Subject, inner: Mask) -> None:
+    def __init__(self, subject: Subject, inner: Mask, most_planes: int = 16) -> None:
         self.subject, self.machine = subject, subject.machine
-        self.trees = SlicedTrees(subject.shapes, subject.splits, inner)
+        self.trees = SlicedTrees(subject.shapes, subject.splits, inner, most_planes)
         self.tests = self.trees.tests
 
     def is_direct(self, rows: int) -> bool:
+        """A test's own bitmap pays if it stays near, or is fetched from afar for several nodes."""
         each, shared = self.tests.n_bitmaps(False), self.tests.n_bitmaps(True)
-        return each * rows // 8 > self.machine.l2_bytes and shared < each
+        is_reused = len(self.trees.nodes) > 2 * each
+        room = _MOST_BITMAP_BYTES if is_reused else self.machine.l2_bytes
+        return each * rows // 8 > room and shared < each
 
     def bitmap_bytes_per_row(self, rows: int) -> float:
         return self.tests.n_bitmaps(self.is_direct(rows)) / 8
@@ -53,39 +61,39 @@ class Slicing:
             size / 16 + lookup.value.size / 2 if lookup.by_bytes else size * lookup.value.size / 64
         )
         in_registers = (shuffles / 2 + 0.5) * lookup.value.size / lookup.lanes
-        return float(np.where(entries <= size, in_registers, 0.8).sum())
+        return float(np.where(entries <= size, in_registers, _LOOKUP_CYCLES).sum())
 
-    def schedule(self, layout: Layout, rows: int) -> SlicedSchedule:
+    def numbering(self, rows: int) -> Numbering:
         trees, forms = self.trees, tuple(f for f in Form if f in self.trees.form)
-        return SlicedSchedule(
-            layout,
+        return Numbering(
             Bitmaps(self.machine, rows, self.lookup(rows)),
             direct=self.is_direct(rows),
             has_sets=self.tests.n_sets > 0,
             forms=forms,
             complete_depth=trees.complete_depth if Form.COMPLETE in forms else 0,
             planes=max(3, int(trees.planes.max(initial=0))),
-            register_leaves=self.register_leaves,
-            memory_leaves=bool(((1 << trees.planes) > self.register_leaves).any()),
         )
 
     def cycles(self, rows: int) -> tuple[float, float]:
         """Up to the leaf numbers."""
-        trees, tests = self.trees, self.tests
-        nodes = np.diff(trees.node_start) * np.where(
-            trees.form == Form.ANY_SHAPE, ANY_SHAPE_COST, 1
-        )
-        selects = (
-            nodes.sum() * (1 + self.is_direct(rows)) + tests.n_bitmaps(self.is_direct(rows)) * 1.5
-        )
-        words = rows / 8 / self.machine.vector_bytes
-        per_block = (selects + 25 * len(nodes) + 60 * tests.n_cut_columns) * (
-            0.6 + 0.9 * max(1, words)
-        )
-        searches = (tests.cut_levels + 2).sum() * self.subject.splits.column_type.size
-        return float(per_block), float(
-            searches * 3 + tests.n_sets * 2 + tests.n_compares * 3
-        ) / self.machine.vector_bytes
+        trees, tests, machine = self.trees, self.tests, self.machine
+        is_direct, column_bytes = self.is_direct(rows), self.subject.splits.column_type.size
+        weights = np.where(trees.form == Form.ANY_SHAPE, ANY_SHAPE_COST, 1)
+        nodes = float((np.diff(trees.node_start) * weights).sum())
+        selects = nodes * (1 + is_direct / 2) + 1.5 * tests.n_bitmaps(is_direct)
+        selects += 25 * len(weights) + 60 * tests.n_cut_columns
+        words = max(1, rows / 8 / machine.vector_bytes)
+        misses = self._beyond_l2(tests.n_bitmaps(is_direct) * rows / 8)
+        per_block = selects * (0.8 + 0.9 * words + 1.5 * misses)
+
+        searches = int((tests.cut_levels + 2).sum()) * column_bytes
+        testing = (3 * searches + 2 * tests.n_sets + 3 * tests.n_compares) / machine.vector_bytes
+        staging = self.subject.row_bytes / 8 * (1 + self._beyond_l2(rows * self.subject.row_bytes))
+        return per_block, testing + staging
+
+    def _beyond_l2(self, bytes: float) -> float:
+        """The share of a buffer that is not in its half of that cache."""
+        return max(0, 1 - self.machine.l2_bytes / 2 / max(bytes, 1))
 
     def leaf_cycles(self) -> float:
         return (
@@ -93,16 +101,16 @@ class Slicing:
             * self.subject.forest.leaf_width
         )
 
-    def describe(self, schedule: SlicedSchedule) -> str:
-        counts = {form: len(self.trees.of_form(form)) for form in schedule.forms}
+    def describe(self, numbering: Numbering) -> str:
+        counts = {form: len(self.trees.of_form(form)) for form in numbering.forms}
         names = {
             Form.ANY_SHAPE: "of any shape",
-            Form.COMPLETE: f"padded to depth {schedule.complete_depth}",
+            Form.COMPLETE: f"padded to depth {numbering.complete_depth}",
             Form.SYMMETRIC: "symmetric",
         }
         forms = ", ".join(f"{count:,} {names[form]}" for form, count in counts.items())
         tests = self.tests.n_cuts + self.tests.n_compares + self.tests.n_sets
-        kept = "made by their nodes from nibble bitmaps" if schedule.direct else "a bitmap each"
+        kept = "made by their nodes from nibble bitmaps" if numbering.direct else "a bitmap each"
         return f"trees: {forms}; {tests:,} tests, {kept}"
 
 
@@ -138,11 +146,10 @@ class Sliced(Strategy):
         return per_block, per_row + self.slicing.leaf_cycles()
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
-        schedule, trees = (
-            self.slicing.schedule(self.subject.layout(block_rows), block_rows),
-            self.slicing.trees,
-        )
-        tables = {**trees.node_tables(schedule), **trees.leaf_tables(schedule)}
-        small = schedule.register_leaves
+        slicing, trees = self.slicing, self.slicing.trees
+        numbering, small = slicing.numbering(block_rows), slicing.register_leaves
+        kinds = LeafTables(small, bool(((1 << trees.planes) > small).any()))
+        schedule = SlicedSchedule(self.subject.layout(block_rows), numbering, kinds)
+        tables = {**trees.node_tables(numbering), **leaf_tables(trees, schedule)}
         leaves = f"up to {small} leaves looked up in registers" if small else "leaves in memory"
-        return sliced_function(schedule), tables, f"{self.slicing.describe(schedule)}; {leaves}"
+        return sliced_function(schedule), tables, f"{slicing.describe(numbering)}; {leaves}"

@@ -7,21 +7,21 @@ from bitgrove.lazy import cached_property
 from bitgrove.loops.types import I64, U8, U16, U32
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.shapes import Indices, Mask, Shapes
-from bitgrove.traversal.sliced.nodes import span_unit
+from bitgrove.traversal.sliced.nodes import LOOKAHEAD, span_unit
 from bitgrove.traversal.sliced.predicate_tables import Tests, bit_length
-from bitgrove.traversal.sliced.schedule import Form, SlicedSchedule
+from bitgrove.traversal.sliced.schedule import TILE_LEVELS, Form, Numbering, tiers_of
 from bitgrove.traversal.splits import Splits
 
-_MAX_COMPLETE_DEPTH = 8
+_MAX_COMPLETE_DEPTH = 12
 _MAX_SYMMETRIC_DEPTH = 16
 # A node of a tree of any shape costs about this many of a complete one.
-ANY_SHAPE_COST = 2.0
+ANY_SHAPE_COST = 2
 
 
 class SlicedTrees:
     """The trees of a forest, cut off below the nodes that are `inner`."""
 
-    def __init__(self, shapes: Shapes, splits: Splits, inner: Mask) -> None:
+    def __init__(self, shapes: Shapes, splits: Splits, inner: Mask, most_planes: int) -> None:
         self.shapes, self.inner = shapes, inner
         self.tests = Tests(splits, inner)
         self.nodes = np.flatnonzero(inner)
@@ -30,15 +30,20 @@ class SlicedTrees:
         self.height = np.zeros(trees, np.int64)
         self.height[tree] = shapes.depth[self.nodes] + 1  # the last node is among the deepest
 
+        levels = _MAX_COMPLETE_DEPTH + 1
+        places = tree.astype(np.int64) * levels + shapes.depth[self.nodes].clip(0, levels - 1)
+        self._width = np.bincount(places, minlength=trees * levels).reshape(trees, levels)
+
         symmetric = self._symmetric()
-        self.complete_depth = self._best_complete_depth(~symmetric)
+        depths = range(2, min(most_planes, _MAX_COMPLETE_DEPTH) + 1)
+        self.complete_depth = max(depths, key=lambda d: self._saving(d)[~symmetric].clip(0).sum())
         complete = self._saving(self.complete_depth) > 0
         self.form = np.select(
             [symmetric, complete], [Form.SYMMETRIC, Form.COMPLETE], Form.ANY_SHAPE
         )
         by_form = [bit_length(self.size), np.full(trees, self.complete_depth), self.height]
         self.planes: Indices = np.choose(self.form, by_form)
-        by_form = [self.size, np.full(trees, 2**self.complete_depth - 1), self.height]
+        by_form = [self.size, self._padded_size(self.complete_depth), self.height]
         self.node_start = starts_of(np.choose(self.form, by_form))
 
     def _symmetric(self) -> Mask:
@@ -50,48 +55,76 @@ class SlicedTrees:
         first_of_level = shapes.roots[shapes.tree[nodes]] + (1 << shapes.depth[nodes]) - 1
         symmetric[shapes.tree[nodes[test[nodes] != test[first_of_level]]]] = False
         # A few small trees that happen to be symmetric are not worth code of their own.
-        return symmetric & (self.size[symmetric].sum() > self.size.sum() / 4)
+        return symmetric & bool(self.size[symmetric].sum() > self.size.sum() / 4)
+
+    def _tiles(self, depth: int) -> Indices:
+        """Trees x tiers: how many tiles there are below the top one, if padded to `depth`."""
+        return self._width[:, tiers_of(depth)[0] : depth : TILE_LEVELS]
+
+    def _padded_size(self, depth: int) -> Indices:
+        below = self._tiles(depth).sum(axis=1) * (2**TILE_LEVELS - 1)
+        return np.asarray(2 ** tiers_of(depth)[0] - 1 + below)
 
     def _saving(self, depth: int) -> Indices:
-        """What each tree gains, in nodes, from being padded to `depth`."""
-        return np.where(self.height <= depth, ANY_SHAPE_COST * self.size + 8 - 2**depth, 0)
-
-    def _best_complete_depth(self, candidates: Mask) -> int:
-        depths = range(2, _MAX_COMPLETE_DEPTH + 1)
-        return max(depths, key=lambda depth: self._saving(depth)[candidates].clip(0).sum())
+        """What each tree gains, in nodes, from being padded to `depth`. Its leaves cost too."""
+        cost = self._padded_size(depth) + 2**depth / 8
+        return np.where(self.height <= depth, ANY_SHAPE_COST * self.size + 8 - cost, 0)
 
     def of_form(self, form: Form) -> Indices:
         return np.flatnonzero(self.form == form)
 
-    def node_tables(self, schedule: SlicedSchedule) -> Tables:
-        shapes, start, size = self.shapes, self.node_start, schedule.bitmaps.nbytes
+    def node_tables(self, numbering: Numbering) -> Tables:
+        start, size = self.node_start, numbering.bitmaps.nbytes
         nodes, spans = np.zeros(start[-1], np.int64), np.zeros((start[-1], 3), np.int64)
-
-        trees = self.of_form(Form.ANY_SHAPE)
-        at = positions(start[trees], self.size[trees])
-        nodes[at] = self.nodes[self.form[shapes.tree[self.nodes]] == Form.ANY_SHAPE]
-        first, count = self._leaf_ranges
-        middle = first[shapes.left(nodes[at]) + 1]
-        spans[at] = np.column_stack([first[nodes[at]], middle, first[nodes[at]] + count[nodes[at]]])
-
-        trees = self.of_form(Form.COMPLETE)
-        above, _ = shapes.padded(trees, self.complete_depth, self.inner)
-        nodes[start[trees, None] + np.arange(above.shape[1])] = above
-
-        trees = self.of_form(Form.SYMMETRIC)
-        height = self.height[trees]
-        level = np.repeat(height, height) - 1 - positions(np.zeros_like(height), height)
-        nodes[positions(start[trees], height)] = (
-            np.repeat(shapes.roots[trees], height) + (1 << level) - 1
-        )
+        places = {
+            form: positions(start[:-1][self.form == form], np.diff(start)[self.form == form])
+            for form in Form
+        }
+        nodes[places[Form.ANY_SHAPE]], spans[places[Form.ANY_SHAPE]] = self._any_shape_nodes()
+        nodes[places[Form.COMPLETE]], tile_roots = self._complete_nodes()
+        nodes[places[Form.SYMMETRIC]] = self._symmetric_nodes()
+        tests = self.tests.bitmaps(nodes, numbering.direct) * size
+        tiles = self._tiles(self.complete_depth) * (self.form == Form.COMPLETE)[:, None]
         return {
             "tree_form": table(self.form, U8),
             "node_start": table(start, I64),
-            "node_tests": table(self.tests.bitmaps(nodes, schedule.direct) * size, U32),
+            "node_tests": table(np.pad(tests, ((0, LOOKAHEAD), (0, 0))), U32),
             "node_spans": table(spans * span_unit(size), U16),
             "most_leaves": 1 + int(self.size[self.form == Form.ANY_SHAPE].max(initial=0)),
-            **self.tests.tables(schedule.direct, schedule.bitmaps),
+            "tier_start": table(starts_of(tiles.ravel()), I64),
+            "tile_root": table(tile_roots * size, U32),
+            **self.tests.tables(numbering.direct, numbering.bitmaps),
         }
+
+    def _any_shape_nodes(self) -> tuple[Indices, Indices]:
+        """With their spans."""
+        shapes = self.shapes
+        nodes = self.nodes[self.form[shapes.tree[self.nodes]] == Form.ANY_SHAPE]
+        first, count = self._leaf_ranges
+        middle = first[shapes.left(nodes) + 1]
+        return nodes, np.column_stack([first[nodes], middle, first[nodes] + count[nodes]])
+
+    def _complete_nodes(self) -> tuple[Indices, Indices]:
+        """A tile at a time, and the root of each tile below the top. See `nodes.py`."""
+        depth, trees = self.complete_depth, self.of_form(Form.COMPLETE)
+        above, _ = self.shapes.padded(trees, depth, self.inner)
+        top = tiers_of(depth)[0]
+        tiers = [np.arange(1 << level, 2 << level) for level in range(top, depth, TILE_LEVELS)]
+        roots = np.concatenate([np.empty(0, int), *tiers])
+        members = [
+            (roots << level) + at for level in range(TILE_LEVELS) for at in range(1 << level)
+        ]
+        in_tiles = np.concatenate([np.arange(1, 1 << top), np.column_stack(members).ravel()])
+        exists = self.inner[above[:, roots - 1]]
+        kept = np.hstack([np.ones((len(trees), 2**top - 1), bool), exists.repeat(len(members), 1)])
+        return above[:, in_tiles - 1][kept], roots[np.nonzero(exists)[1]]
+
+    def _symmetric_nodes(self) -> Indices:
+        """One of each level, the deepest first."""
+        trees = self.of_form(Form.SYMMETRIC)
+        height = self.height[trees]
+        level = np.repeat(height, height) - 1 - positions(np.zeros_like(height), height)
+        return np.asarray(np.repeat(self.shapes.roots[trees], height) + (1 << level) - 1)
 
     @cached_property
     def _leaf_ranges(self) -> tuple[Indices, Indices]:
@@ -120,21 +153,3 @@ class SlicedTrees:
         _, below = shapes.padded(trees, self.complete_depth, self.inner)
         exits[start[trees, None] + np.arange(below.shape[1])] = below
         return exits
-
-    def leaf_tables(self, schedule: SlicedSchedule) -> Tables:
-        """A tree has a table for each output of its leaves, end to end."""
-        forest, small = self.shapes.forest, schedule.register_leaves
-        entries = np.maximum(1 << self.planes, small)
-        values = forest.leaf_values[self.shapes.leaf_number[self.exits(entries)]]
-        start, width = starts_of(entries) * forest.leaf_width, forest.leaf_width
-        leaves = np.empty(values.size, values.dtype)
-        for output in range(width):
-            leaves[positions(start[:-1] + output * entries, entries)] = values[:, output]
-        if small:
-            at = positions(start[:-1][entries == small], entries[entries == small] * width)
-            leaves[at] = schedule.bitmaps.lookup.arrange(leaves[at].reshape(-1, small)).ravel()
-        return {
-            "leaf_start": table(start, I64),
-            "leaf_entries": table(entries, I64),
-            "leaves": table(leaves, schedule.layout.score_type),
-        }

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.machine import CACHE_LINE
 from bitgrove.loops.types import I64, U8, Type
 from bitgrove.traversal.parameters import Parameters, Tables, table
 from bitgrove.traversal.shapes import distinct
@@ -93,10 +94,15 @@ def _transpose(
 ) -> None:
     """Each segment of a vector is loaded from a row of its own, so no shuffle leaves a segment."""
     b, width = tables.b, SEGMENT // columns.type.size
+    # The hardware does not foresee so many streams, so each tile fetches some of the next strip.
+    share = _STRIP_ROWS * stride // tables.scalar("n_tiles")
     with b.loop(0, rows, _STRIP_ROWS, name="strip") as strip:
         strip_rows = [matrix.view((strip + row) * stride) for row in range(_STRIP_ROWS)]
+        coming = matrix.view((strip + _STRIP_ROWS) * stride)
         with b.loop(0, tables.scalar("n_tiles"), name="tile") as tile:
             at = tables.array("tile_first", I64)[tile] * type.size
+            for line in range(0, _STRIP_ROWS * width * type.size, CACHE_LINE):
+                coming.view(tile * share).prefetch(line)
             offsets = tables.array("tile_columns", I64).view(tile * width)
             targets = [columns.view(offsets[i] + strip) for i in range(width)]
             for first in range(0, _STRIP_ROWS, lanes):

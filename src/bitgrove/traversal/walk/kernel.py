@@ -1,6 +1,6 @@
 """Block-based traversal: each tree takes all rows of a block, and so stays in cache.
 
-A tree's top is crossed without links, in one of two ways, and `Walker.descend` does the rest:
+A tree's top is crossed without links, in one of two ways, and `descend` does the rest:
 
 - The plain walk keeps the top levels in a padded array, where the children of `i` are `2i + 1`
   and `2i + 2`. Each level's index lies in a small window, so the tree-level cache pass can
@@ -19,9 +19,10 @@ from bitgrove.loops.types import I32, I64, U8, U32, Type
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.shapes import Shapes
 from bitgrove.traversal.sliced.kernel import slice_tops
-from bitgrove.traversal.sliced.schedule import SlicedSchedule
+from bitgrove.traversal.sliced.schedule import Numbering
 from bitgrove.traversal.sums import Work, traversal_function
 from bitgrove.traversal.traversal import Layout
+from bitgrove.traversal.walk.descent import descend
 from bitgrove.traversal.walk.nodes import LinkedNodes, NodeFormat
 from bitgrove.traversal.walk.steps import Walker
 
@@ -34,7 +35,8 @@ TOP_EXITS = 256  # of a sliced top, so that a byte numbers them
 class WalkSchedule:
     layout: Layout
     format: NodeFormat
-    top: int | SlicedSchedule  # how many levels are padded, or how the tops are sliced
+    top: int | Numbering  # how many levels are padded, or how the tops are sliced
+    gathers: bool
 
 
 def top_tables(shapes: Shapes, nodes: LinkedNodes, depth: int) -> Tables:
@@ -72,7 +74,8 @@ def _add_trees(work: Work, schedule: WalkSchedule) -> None:
             exits = work.tables.array("exits", U32).view(tree * TOP_EXITS)
             with b.loop(0, rows, name="row", parallel=True) as row:
                 at[row] = exits[exit_numbers.view(tree * block_rows + first)[row]]
-        walker.descend(at, rows, leaves, batch_keys, walker.n_keys)
+        bottom = descend(schedule.format, one_row=False, gathers=schedule.gathers)
+        work.tables.call(bottom, at=at, count=rows, leaves=leaves, keys=batch_keys)
         _add_leaves(walker, tree, first, rows, leaves)
 
 

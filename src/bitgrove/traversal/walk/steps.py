@@ -5,21 +5,45 @@ from collections.abc import Callable
 from bitgrove.forest.forest import ALMOST_ZERO
 from bitgrove.loops.handles import Array, Expr, Operand
 from bitgrove.loops.types import F64, I32, I64, U32, Type
+from bitgrove.traversal.parameters import Parameters
 from bitgrove.traversal.sums import Work
 from bitgrove.traversal.walk.nodes import NodeFormat
 
-# Squeezing out finished descents costs about as much as a step, so it is not done at each.
-_STEPS_BETWEEN_SQUEEZES = 2
 
-
-class Walker:
-    def __init__(self, work: Work, format: NodeFormat) -> None:
-        self.work, self.b, self.tables, self.format = work, work.b, work.tables, format
+class Stepper:
+    def __init__(self, tables: Parameters, format: NodeFormat) -> None:
+        self.b, self.tables, self.format = tables.b, tables, format
         self.word = format.word
         self.nodes = self.tables.array("nodes", self.word)
         self.n_keys = self.tables.scalar("n_keys")
         self.child_shift = self.tables.scalar("child_shift", self.word) & (self.word.bits - 1)
         self.key_mask = (1 << self.child_shift) - 1
+
+    def goes_right(self, limit: Expr, link: Expr, keys: Array, row_keys: Operand) -> Expr:
+        """1 or 0, for the row whose keys start at `row_keys`."""
+        which = _unsigned(link & self.key_mask) >> 1
+        key = keys[which + row_keys]
+        right = (key + (link & 1) > limit).to(U32)
+        if not self.format.has_sets:
+            return right
+        is_set = which >= self.tables.scalar("first_set_key").to(which.type)
+        bit = (limit + key).to(U32) & -is_set.to(U32)
+        is_member = self.tables.array("set_bits", U32)[bit >> 5] >> (bit & 31) & 1
+        return self.b.select(is_set, is_member, right)
+
+    def step(self, node: Expr, keys: Array, row_keys: Operand) -> tuple[Expr, Expr, Expr]:
+        """The next node, and this one's two words."""
+        limit, link = self.nodes[2 * node], self.nodes.view(1)[2 * node]
+        distance = (link >> self.child_shift).to(U32)
+        return node + distance + self.goes_right(limit, link, keys, row_keys), limit, link
+
+
+class Walker(Stepper):
+    """Also makes the keys of a block's rows, and finds what its leaves add."""
+
+    def __init__(self, work: Work, format: NodeFormat) -> None:
+        super().__init__(work.tables, format)
+        self.work = work
 
     def make_keys(self, keys: Array, first_row: Operand, rows: Operand) -> None:
         """Each row's keys lie together, `n_keys` apart."""
@@ -56,56 +80,6 @@ class Walker:
             size.value -= half
             unsettled.value = size.value > 1
         return low.value + (x >= edges[low.value]).to(I64)
-
-    def goes_right(self, limit: Expr, link: Expr, keys: Array, row_keys: Operand) -> Expr:
-        """1 or 0, for the row whose keys start at `row_keys`."""
-        which = _unsigned(link & self.key_mask) >> 1
-        key = keys[which + row_keys]
-        right = (key + (link & 1) > limit).to(U32)
-        if not self.format.has_sets:
-            return right
-        is_set = which >= self.tables.scalar("first_set_key").to(which.type)
-        bit = (limit + key).to(U32) & -is_set.to(U32)
-        is_member = self.tables.array("set_bits", U32)[bit >> 5] >> (bit & 31) & 1
-        return self.b.select(is_set, is_member, right)
-
-    def step(self, node: Expr, keys: Array, row_keys: Operand) -> tuple[Expr, Expr, Expr]:
-        """The next node, and this one's two words."""
-        limit, link = self.nodes[2 * node], self.nodes.view(1)[2 * node]
-        distance = (link >> self.child_shift).to(U32)
-        return node + distance + self.goes_right(limit, link, keys, row_keys), limit, link
-
-    def descend(
-        self, at: Array, count: Expr, leaves: Array, keys: Array, keys_apart: Expr | None
-    ) -> None:
-        """Takes descent `i` from node `at[i]` to its leaf, whose number goes to `leaves[i]`.
-
-        Its keys are `i * keys_apart` into `keys`. All descents take a step before any takes the
-        next, so their loads overlap, and finished ones are squeezed out.
-        """
-        b = self.b
-        owner = b.scratch("owner", U32, count)
-        with b.loop(0, count, parallel=True) as i:
-            owner[i] = i.to(U32)
-
-        def row_keys(descent: Expr) -> Operand:
-            index = Type("u", self.word.size)
-            return 0 if keys_apart is None else descent.to(index) * keys_apart.to(index)
-
-        live, going = b.variable(count, "live"), b.variable(count > 0)
-        with b.repeat_while(going):
-            kept = b.variable(b.const(0), "kept")
-            with b.loop(0, live.value) as i:
-                descent = owner[i]
-                node, limit, link = self.step(at[i], keys, row_keys(descent))
-                leaves[descent], at[kept.value], owner[kept.value] = limit.to(U32), node, descent
-                kept.value += (link != 0).to(I64)
-            with (
-                b.loop(0, _STEPS_BETWEEN_SQUEEZES, name="step"),
-                b.loop(0, kept.value, parallel=True) as i,
-            ):
-                at[i] = self.step(at[i], keys, row_keys(owner[i]))[0]
-            live.value, going.value = kept.value, kept.value > 0
 
     def leaf_width(self) -> Operand:
         return self.tables.scalar("leaf_width") if self.format.has_vector_leaves else 1

@@ -1,7 +1,5 @@
 """Schedules the walk, and the hybrid of a sliced top and a walked bottom."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bitgrove.lazy import cached_property
@@ -12,7 +10,6 @@ from bitgrove.traversal.sliced.strategy import Slicing
 from bitgrove.traversal.strategy import Strategy, rows_that_fit
 from bitgrove.traversal.walk.kernel import TOP_EXITS, WalkSchedule, top_tables, walk_function
 
-STEP_CYCLES = 3.5
 _PADDED_LEVELS = 4
 _SLICED_ROWS = 512
 
@@ -29,13 +26,20 @@ class Walk(Strategy):
         leaves = int(self.subject.shapes.leaves.max(initial=1))
         return [rows_that_fit(self.row_bytes(), max(_SLICED_ROWS, 1 << leaves.bit_length()))]
 
+    @cached_property
+    def _step_cycles(self) -> float:
+        """A block of rows is in one tree at a time, but a few rows find none of it cached."""
+        return self.subject.step_cycles(self.subject.linked.words.nbytes / 16) + 1
+
     def cycles(self, block_rows: int) -> tuple[float, float]:
         trees, columns = self.subject.forest.n_trees, len(self.subject.splits.features)
-        return 150 * trees, STEP_CYCLES * (self.subject.steps + 2 * trees) + 3 * columns
+        return 150 * trees, self._step_cycles * (self.subject.steps + 2 * trees) + 3 * columns
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         subject, linked = self.subject, self.subject.linked
-        schedule = WalkSchedule(subject.layout(block_rows), linked.format, _PADDED_LEVELS)
+        schedule = WalkSchedule(
+            subject.layout(block_rows), linked.format, _PADDED_LEVELS, subject.machine.gathers
+        )
         tables = {**linked.tables, **top_tables(subject.shapes, linked, _PADDED_LEVELS)}
         return walk_function(schedule), tables, f"{_PADDED_LEVELS} padded levels, then links"
 
@@ -45,7 +49,7 @@ class Hybrid(Walk):
 
     @cached_property
     def slicing(self) -> Slicing:
-        return Slicing(self.subject, self.subject.shapes.top(TOP_EXITS - 1))
+        return Slicing(self.subject, self.subject.shapes.top(TOP_EXITS - 1), most_planes=8)
 
     def row_bytes(self) -> float:
         return super().row_bytes() + self.subject.forest.n_trees
@@ -56,7 +60,7 @@ class Hybrid(Walk):
         top_per_block, top_per_row = self.slicing.cycles(sliced_rows)
         saved = min(self.subject.steps, float(np.log2(self.slicing.trees.size + 1).sum()))
         per_row += top_per_row + top_per_block * (1 / sliced_rows - 1 / block_rows)
-        return per_block + top_per_block, per_row - STEP_CYCLES * saved
+        return per_block + top_per_block, per_row - self._step_cycles * saved
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         layout, linked, trees = (
@@ -64,11 +68,12 @@ class Hybrid(Walk):
             self.subject.linked,
             self.slicing.trees,
         )
-        top = self.slicing.schedule(layout, min(block_rows, _SLICED_ROWS))
-        top = replace(top, register_leaves=0, memory_leaves=False)
+        top = self.slicing.numbering(min(block_rows, _SLICED_ROWS))
         exits = table(trees.exits(np.full(len(trees.size), TOP_EXITS)), U32)
         tables = {**linked.tables, **trees.node_tables(top), "exits": exits}
-        function = walk_function(WalkSchedule(layout, linked.format, top))
+        function = walk_function(
+            WalkSchedule(layout, linked.format, top, self.subject.machine.gathers)
+        )
         return (
             function,
             tables,

@@ -75,6 +75,8 @@ class Plan:
                     raise StaysScalarError("private_buffers")
                 case ir.Call() | ir.Barrier():
                     raise StaysScalarError("calls")
+                case ir.Prefetch():
+                    raise StaysScalarError("prefetches")
 
     def _refuse_vectors(self, node: ir.Node) -> None:
         """Except a table that every lane shares, from which they pick with a permutation."""
