@@ -1,17 +1,21 @@
-"""A `cached_property` that is safe across a fork.
-
-Python 3.11's own holds one lock for each class while it computes. A child forked at that moment
-inherits the lock held, and hangs on that property of any instance.
-"""
+"""Ways to keep what has been computed."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Generic, Self, TypeVar, overload
 
 T = TypeVar("T")
 
+# For kernels' IR, which is large, and of which a long-lived process may see hundreds of kinds.
+keep_recent = lru_cache(maxsize=2)
+
 
 class cached_property(Generic[T]):
-    """Threads that race may each compute the value, but all get the first one stored."""
+    """Threads that race may each compute the value, but all get the first one stored.
+
+    Python 3.11's own holds one lock for each class while it computes. A child forked at that moment
+    inherits the lock held, and hangs on that property of any instance.
+    """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self.compute, self.__doc__ = compute, compute.__doc__

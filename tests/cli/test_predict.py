@@ -154,7 +154,7 @@ def test_it_streams_and_a_signal_leaves_no_file(command):
             time.sleep(0.02)
         assert not Path("out.csv").exists()
         process.terminate()
-        assert process.wait() == 128 + signal.SIGTERM
+        assert process.wait(60) == 128 + signal.SIGTERM
     assert set(Path().iterdir()) == before
 
 

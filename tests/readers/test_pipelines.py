@@ -72,7 +72,16 @@ def test_arrays_are_scaled_in_their_own_precision(dtype):
 
 
 @pytest.mark.parametrize(
-    "convert", [pl.from_pandas, lambda X: pl.from_pandas(X[:20]), lambda X: X.astype("Float32")]
+    "convert",
+    [
+        pl.from_pandas,
+        lambda X: pl.from_pandas(X[:20]),
+        lambda X: X.astype("Float32"),
+        lambda X: X.astype({"b": "Float32"}),
+        lambda X: X.astype("float32[pyarrow]"),
+        lambda X: X.assign(b=X.b.round().astype("Int16")),
+        lambda X: pl.from_pandas(X.astype({"b": "int16"})),
+    ],
 )
 def test_float32_outside_numpy_is_scaled_in_float64(convert):
     X = pd.DataFrame(np.random.default_rng(0).normal(9, 3, (3000, 2)), None, ["a", "b"], "f4")

@@ -24,6 +24,8 @@ KINDS = {
     "many categories": {"leaves": 60, "splits": (Split.FLOORED_MEMBER,), "members": "large"},
     "wide": {"features": 300, "trees": 70, "depth": 5, "groups": 3},
     "vector leaves": {"groups": 6, "leaf_width": 3, "single_leaves": 0.3, "averaged": True},
+    "deep and dense": {"depth": 11, "trees": 5, "features": 9, "thresholds": 300, "groups": 2},
+    "symmetric sets": {"shape": "symmetric", "depth": 5, "trees": 40, "splits": tuple(Split)},
     "linear": {"linear": True, **WIDE},
     "no tests": {"single_leaves": 1.0},
 }

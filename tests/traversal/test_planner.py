@@ -7,6 +7,7 @@ from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
 from bitgrove.pipeline import LOOP_PASSES
 from bitgrove.traversal import splits
+from bitgrove.traversal.sliced.nodes import LOOKAHEAD
 from tests.forest.random_forests import random_forest
 from tests.traversal.support import scorer_for
 
@@ -57,7 +58,7 @@ def test_forests_of_one_kind_share_a_kernel_whatever_their_size():
 
 def test_symmetric_trees_keep_one_test_for_each_level():
     traversal = planner_for(forest_of(shape="symmetric", depth=7, trees=10)).for_rows(10**6)
-    assert len(traversal.tables["node_tests"]) == 70
+    assert len(traversal.tables["node_tests"]) == 70 + LOOKAHEAD
 
 
 def test_too_many_categories_are_refused_before_their_table_is_made(monkeypatch):

@@ -44,6 +44,7 @@ def run_predict(
     missing: float | None,
     threads: int | None,
 ) -> None:
+    pa.enable_signal_handlers(False)  # they would take a signal that is meant for the command
     format = output_format(output.path, output.format)
     if format == "npy" and file.keep:
         raise OptionError("a .npy file has no room for kept columns; write CSV or Parquet")

@@ -111,6 +111,7 @@ class _Rejoined(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.head.read(len(buffer)) or self.rest.read(len(buffer))
+        # One system call at a time, or a signal between two would wait for the rest to come.
+        data = self.head.read(len(buffer)) or cast(io.BufferedIOBase, self.rest).read1(len(buffer))
         buffer[: len(data)] = data
         return len(data)

@@ -110,9 +110,18 @@ def parse_json(data: bytes) -> Document:
 def load_json(data: bytes, parse_float: type = float) -> Any:
     limits.check_limit(_nesting(data), limits.MAX_NESTING, "levels of nesting")
     try:
-        return json.loads(data.decode(errors="replace"), parse_float=parse_float)
+        text = data.decode(errors="replace")
+        return json.loads(text, parse_float=parse_float, object_hook=_without_statistics)
     except ValueError as error:
         raise ModelError(f"the model's JSON is truncated or damaged: {error}") from None
+
+
+def _without_statistics(record: dict[str, Any]) -> dict[str, Any]:
+    """Half of an XGBoost tree is never read. Dropping it as each tree ends halves the peak."""
+    if "split_conditions" in record:
+        for key in ("loss_changes", "parents", "sum_hessian"):
+            record.pop(key, None)
+    return record
 
 
 def _nesting(data: bytes) -> int:

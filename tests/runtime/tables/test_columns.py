@@ -186,9 +186,12 @@ def test_columns_that_preprocessing_drops_are_not_read():
 
 
 def test_preprocessing_is_told_each_type():
-    frame = pl.DataFrame({"a": np.ones(2, "f4"), "b": [1, 2], "c": [1, None]})
-    table = open_table(frame, schema_of(3, preprocessing=Preprocessing(3, ())))
+    """As scikit-learn sees it, which is float64 for all that is not NumPy's own."""
+    frame = pd.DataFrame({"a": np.ones(2, "f4"), "b": [1, 2], "c": pd.array([1, 2])})
+    schema = schema_of(3, preprocessing=Preprocessing(3, ()))
+    table = open_table(frame, schema)
     assert (table.type, table.dtypes) == (F64, ("f4", "i8", "f8"))
+    assert open_table(pl.from_pandas(frame), schema).dtypes == ("f8", "f8", "f8")
 
 
 def test_pieces_join_up():

@@ -61,8 +61,8 @@ def run_with_stand_ins(compiler, function, arguments):
     text = re.sub(declaration, _stand_in, module.text).replace("@llvm.x86.avx512.", "@plain.")
     text = text.replace(f'"tune-cpu"="{compiler.cpu.name}"', "")
     code = replace(module, text=text, triple=host.triple, cpu=host.level.llvm_cpu, features="")
-    (entry,) = jit.link(code.object_code(), [entry_of(module)], {})
-    NativeFunction(function.params, failures_of(function), 0, entry)(arguments)
+    library = jit.Library(code.object_code(), [entry_of(module)], {})
+    NativeFunction(function.params, failures_of(function), 0, *library.addresses)(arguments)
 
 
 def _stand_in(match):

@@ -29,10 +29,11 @@ def read_object(source: Any) -> TrainedModel:
     contents = parse_cbm(source._serialize_model())
     model = _read(contents)
     raw = model.methods["predict_raw"]
-    methods, classes = {"predict_raw": raw, "predict": raw}, None
+    methods, labels = {"predict_raw": raw, "predict": raw}, np.array(source.classes_)
+    classes = labels if labels.size else None
     if is_a(source, "CatBoostClassifier"):
-        classes = np.array(source.classes_)
-        methods |= objectives.classifier_methods(contents.info, raw.link, classes)
+        classes = labels
+        methods |= objectives.classifier_methods(contents.info, raw.link, labels)
     elif is_a(source, "CatBoostRegressor"):
         # The class goes by the loss that it was given, and not by the one that trained its trees.
         loss = source._get_canonized_params().get("loss_function")

@@ -89,8 +89,8 @@ class NumberColumn(_ArrayColumn):
         super().__init__(values, mask)
         self.dtype, self.in_place = values.dtype, values.dtype in KIND_OF
 
-    def is_nullable(self) -> bool:
-        return self.mask is not None
+    def is_plain_numpy(self) -> bool:
+        return self.mask is None
 
     def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
         values, mask = self._slice(start, stop)

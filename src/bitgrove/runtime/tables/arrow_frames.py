@@ -64,9 +64,6 @@ class ArrowColumn(Column):
     def describe(self) -> str:
         return "text" if self.holds is Holds.TEXT else f"values of type {self.array.type}"
 
-    def is_nullable(self) -> bool:
-        return bool(self.array.null_count)
-
     def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
         if self.holds is Holds.NOTHING:
             return [null_run(stop - start)]

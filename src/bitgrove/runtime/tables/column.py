@@ -71,8 +71,8 @@ class Column(ABC):
     def describe(self) -> str:
         """What the column holds, for a refusal."""
 
-    def is_nullable(self) -> bool:
-        """Whether NumPy would have to make room for NaN among its numbers."""
+    def is_plain_numpy(self) -> bool:
+        """scikit-learn keeps the type of such a column, and reads any other as float64."""
         return False
 
     def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:

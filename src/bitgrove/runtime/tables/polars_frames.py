@@ -40,11 +40,11 @@ def polars_frame(frame: Any) -> Frame:
     rows, width = frame.shape
 
     def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
-        if not is_small(rows, width):
+        if not (may_widen and is_small(rows, width)):
             return None
         types = {type(dtype).__name__ for dtype in frame.dtypes}
         # Without a float among them, Polars may find no common type that NumPy has.
-        if types <= _STORED.keys() and types & _FLOATS and (may_widen or len(types) == 1):
+        if types <= _STORED.keys() and types & _FLOATS:
             return picked(frame.to_numpy(), positions)
         return None
 
@@ -67,9 +67,6 @@ class PolarsColumn(Column):
 
     def describe(self) -> str:
         return "text" if self.holds is Holds.TEXT else f"values of type {self.series.dtype}"
-
-    def is_nullable(self) -> bool:
-        return bool(self.series.null_count())
 
     def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
         if self.holds is Holds.NOTHING:

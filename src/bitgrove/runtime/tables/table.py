@@ -160,7 +160,7 @@ class ColumnsTable(Table):
         own = {
             feature: column.dtype
             for feature, column in self.columns.items()
-            if feature not in self.coders and (column.dtype.kind == "f" or not column.is_nullable())
+            if feature not in self.coders and column.is_plain_numpy()
         }
         return tuple(own.get(k, FLOAT64).newbyteorder("=") for k in range(self.schema.width))
 

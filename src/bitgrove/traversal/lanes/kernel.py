@@ -6,8 +6,9 @@ Trees that go on below their top, or test what has no bin, are finished by the w
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.machine import Machine
@@ -31,7 +32,7 @@ class LanesSchedule:
     walks: bool  # whether any tree goes on below its top
 
 
-@cache
+@keep_recent
 def lanes_function(schedule: LanesSchedule) -> ir.Function:
     return traversal_function("lanes", schedule.layout, 1, partial(_add_trees, schedule=schedule))
 

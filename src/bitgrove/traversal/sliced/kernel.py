@@ -1,8 +1,9 @@
 """The sliced kernel's outer loops."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Array
 from bitgrove.loops.types import I64, U8
@@ -13,7 +14,7 @@ from bitgrove.traversal.sliced.schedule import Numbering, SlicedSchedule
 from bitgrove.traversal.sums import Work, traversal_function
 
 
-@cache
+@keep_recent
 def sliced_function(schedule: SlicedSchedule) -> ir.Function:
     lanes = schedule.numbering.bitmaps.bytes.lanes
     return traversal_function(

@@ -6,8 +6,8 @@ A few rows' sums stay in registers while each tree of a batch in turn adds its l
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr, Variable
@@ -19,7 +19,7 @@ BATCH_TREES = 16
 _CHAINS = 16
 
 
-@cache
+@keep_recent
 def add_leaves(bitmaps: Bitmaps, number: Type, kinds: LeafTables) -> ir.Function:
     """Adds `count` trees, from place `first` of the batches. Outputs' `sums` are `stride` apart."""
     b, lookup = Builder("add_leaves"), bitmaps.lookup

@@ -1,8 +1,9 @@
 """From the bitmaps of a tree's tests to the number of each row's leaf."""
 
-from functools import cache, reduce
+from functools import reduce
 from operator import xor
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr, Operand
@@ -21,7 +22,7 @@ def span_unit(bitmap_bytes: int) -> int:
     return min(8, bitmap_bytes)
 
 
-@cache
+@keep_recent
 def number_leaves(numbering: Numbering) -> ir.Function:
     """For each of `count` `trees`, stores its rows' leaf numbers, in the order of the lookup."""
     b, bitmaps = Builder("number_leaves"), numbering.bitmaps

@@ -9,10 +9,11 @@ A tree's top is crossed without links, in one of two ways, and `descend` does th
 """
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import I32, I64, U8, U32, Type
@@ -49,7 +50,7 @@ def top_tables(shapes: Shapes, nodes: LinkedNodes, depth: int) -> Tables:
     }
 
 
-@cache
+@keep_recent
 def walk_function(schedule: WalkSchedule) -> ir.Function:
     name = "walk" if isinstance(schedule.top, int) else "hybrid"
     return traversal_function(name, schedule.layout, 8, partial(_add_trees, schedule=schedule))
