@@ -24,6 +24,7 @@ from bitgrove.loops.passes.inline import inline_calls
 from bitgrove.loops.passes.loads import eliminate_loads
 from bitgrove.loops.passes.multiply_add import synthesise_multiply_adds
 from bitgrove.loops.passes.narrow import narrow_integers
+from bitgrove.loops.passes.prefetch import prefetch_lists
 from bitgrove.loops.passes.reassociate import reassociate
 from bitgrove.loops.passes.simplify import simplify
 from bitgrove.loops.passes.slp import pack_superwords
@@ -99,6 +100,8 @@ LOOP_PASSES: tuple[LoopPass, ...] = (
     _HOIST,
     _CSE,
     _DCE,
+    # Masked loads come from the vectoriser, which takes no loop that prefetches.
+    Pass("prefetch", prefetch_lists),
     # Last, since sharing memory hides from alias analysis that buffers are distinct.
     Pass("place-buffers", place_buffers, establishes=verify_buffers),
 )

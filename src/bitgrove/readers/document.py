@@ -121,6 +121,8 @@ def _without_statistics(record: dict[str, Any]) -> dict[str, Any]:
     if "split_conditions" in record:
         for key in ("loss_changes", "parents", "sum_hessian"):
             record.pop(key, None)
+        if Document(record).get("tree_param", {}).get("size_leaf_vector", "1").value == "1":
+            record.pop("base_weights", None)
     return record
 
 

@@ -32,8 +32,9 @@ class Walk(Strategy):
         return self.subject.step_cycles(self.subject.linked.words.nbytes / 16) + 1
 
     def cycles(self, block_rows: int) -> tuple[float, float]:
-        trees, columns = self.subject.forest.n_trees, len(self.subject.splits.features)
-        return 150 * trees, self._step_cycles * (self.subject.steps + 2 * trees) + 3 * columns
+        """For each block, every level of every tree waits for its first node."""
+        steps = self.subject.steps + 2 * self.subject.forest.n_trees
+        return 25 * steps, self._step_cycles * steps + 3 * len(self.subject.splits.features)
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         subject, linked = self.subject, self.subject.linked
