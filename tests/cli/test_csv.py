@@ -110,6 +110,13 @@ def test_a_fault_is_named_with_its_place(command, name):
     assert not Path("out.csv").exists()
 
 
+def test_a_row_of_totals_is_pointed_out(command):
+    assert command("predict", "model.json", "data.csv").err == ""
+    write(text(table()) + "Total,123,4,\n")
+    outcome = command("predict", "model.json", "data.csv")
+    assert (len(outcome.frame), "line 202 looks like a total" in outcome.err) == (201, True)
+
+
 def test_records_and_characters_may_straddle_blocks(command, monkeypatch):
     monkeypatch.setattr("bitgrove.files.text.BLOCK_BYTES", 211)
     notes = table().assign(note='é "€"\r\n,')

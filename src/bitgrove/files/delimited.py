@@ -24,6 +24,7 @@ from bitgrove.files.reader import Batch, Hints, Note, Reader, stand_in_names
 from bitgrove.files.text import count_lines, decoded_blocks
 
 _LONGEST_RECORD = 1 << 24
+_TOTAL = re.compile(r"\W*(grand )?(totals?|sum)\b", re.IGNORECASE)
 
 
 class DelimitedReader(Reader):
@@ -49,6 +50,7 @@ class DelimitedReader(Reader):
         # A row of empty cells is surely no record if it lacks more than the model's values.
         has_more = any(name for at, name in enumerate(self.names) if at not in set(features))
         policy = self.hints.empty_rows or ("skip" if has_more else None)
+        line, text = 0, ""
         for line, text in self._chunks():
             rows = partial(self._rows, text, line, policy)
             columns = self._parse_quickly(text, wanted)
@@ -58,6 +60,9 @@ class DelimitedReader(Reader):
             if len(columns[0]):
                 by_position = dict(zip(wanted, columns, strict=True))
                 yield Batch(by_position, len(columns[0]), partial(_place, rows, line))
+        body, end, last = text.rstrip().rpartition("\n")
+        if _TOTAL.match(last):
+            self.note(f"line {line + count_lines(body + end)} looks like a total, but was scored")
         if self._n_skipped:
             self.note(f"skipped {self._n_skipped:,} of the rows, whose cells were all empty")
 
