@@ -44,7 +44,7 @@ def sweep(name: str, names: list[str], batch: int) -> Iterator[list[str]]:
         for column, settings in SWEEPS[name].items():
             rows = workload.rows.astype(np.float64) if column == "float64" else workload.rows
             calls[column] = over_batches(checked_model(workload, **settings).predict, rows, batch)
-        times = race(calls, turns=3)
+        times = race(calls, turns=5)
         yield [workload.name, *(f"{spent / batch * 1e9:,.0f}" for spent in times.values())]
 
 

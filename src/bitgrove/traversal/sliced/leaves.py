@@ -27,25 +27,19 @@ def add_leaves(bitmaps: Bitmaps, number: Type, kinds: LeafTables) -> ir.Function
     numbers, sums = b.array("numbers", number), b.array("sums", lookup.value, writable=True)
     rows, stride, n_leaves = b.scalar("rows"), b.scalar("stride"), b.scalar("n_leaves")
     all_leaves = b.array("leaves", lookup.value)
+    from_memory = _Adder.by_gathers if lookup.gathers else _Adder.by_loads
     is_small = start[1] - start[0] == kinds.in_registers
     with b.loop(0, b.scalar("leaf_width"), name="output") as output:
         leaves = all_leaves.view(output * n_leaves)
         with b.loop(0, rows, lookup.lanes, name="row") as row:
-            adder = _Adder(
-                b,
-                bitmaps,
-                count,
-                start,
-                leaves,
-                numbers.view(row),
-                sums.view(output * stride + row),
-            )
+            own = numbers.view(row), sums.view(output * stride + row)
+            adder = _Adder(b, bitmaps, count, start, leaves, *own)
             if kinds.in_registers:
                 with b.when(is_small):
                     adder.by_permutes(kinds.in_registers)
             if kinds.in_memory:
                 with b.when(~is_small):
-                    adder.by_gathers() if lookup.gathers else adder.by_loads()
+                    from_memory(adder)
     return b.finish()
 
 
@@ -68,11 +62,8 @@ class _Adder:
         """The sums at `rows`, which are stored back at the end; a tree's leaves; its numbers."""
         totals = [self.b.variable(self.sums.load(row, type), "total") for row in rows]
         with self.b.loop(0, self.count, name="tree") as tree:
-            yield (
-                totals,
-                self.leaves.view(self.start[tree]),
-                self.numbers.view(tree * self.bitmaps.rows),
-            )
+            leaves = self.leaves.view(self.start[tree])
+            yield totals, leaves, self.numbers.view(tree * self.bitmaps.rows)
         for row, total in zip(rows, totals, strict=True):
             self.sums[row] = total.value
 
@@ -81,9 +72,8 @@ class _Adder:
         rows = range(0, lookup.lanes, lookup.vector.lanes)
         with self.each_tree(rows, lookup.vector) as (totals, leaves, numbers):
             indices = numbers.load(0, numbers.type.times(lookup.lanes)).to(U8)
-            for total, values in zip(
-                totals, lookup.in_registers(leaves, entries, indices), strict=True
-            ):
+            found = lookup.in_registers(leaves, entries, indices)
+            for total, values in zip(totals, found, strict=True):
                 total.value += values
 
     def by_gathers(self) -> None:

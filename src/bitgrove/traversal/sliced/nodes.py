@@ -96,9 +96,10 @@ class _Slicer:
         b, depth = self.b, self.numbering.complete_depth
         top, tiers = tiers_of(depth)
         self._clear_planes(depth)
-        planes = self._tile(self._tests(first), top, self.size if tiers else None, None)
-        for level, plane in enumerate(planes):
-            self.planes[(depth - 1 - level) * self.size] = plane
+        planes, exits = self._tile(self._tests(first), top, self.everybody)
+        self._store_levels(planes, 0)
+        if tiers:
+            self._pass_on(exits, b.const(self.size))
 
         node = b.variable(first + (2**top - 1), "node")
         start = self.tables.array("tier_start", I64).view(tree * tiers)
@@ -107,32 +108,37 @@ class _Slicer:
             with b.loop(start[tier], start[tier + 1], name="tile") as tile:
                 root = self.tables.array("tile_root", U32)[tile].to(I64)
                 here = self.arrivals.load(root, self.whole)
-                planes = self._tile(
-                    self._tests(node.value), TILE_LEVELS, root if tier < tiers - 1 else None, here
-                )
+                planes, exits = self._tile(self._tests(node.value), TILE_LEVELS, here)
                 for total, plane in zip(totals, planes, strict=True):
                     total.value |= plane
+                if tier < tiers - 1:
+                    self._pass_on(exits, root)
                 node.value += 2**TILE_LEVELS - 1
-            for level, total in enumerate(totals, top + tier * TILE_LEVELS):
-                self.planes[(depth - 1 - level) * self.size] = total.value
+            self._store_levels([total.value for total in totals], top + tier * TILE_LEVELS)
 
-    def _tile(
-        self, tests: Array, levels: int, root: Expr | int | None, here: Expr | None
-    ) -> list[Expr]:
-        """For each level, the rows that go right. With `root`, it stores where they all arrive."""
-        planes = [self.nobody] * levels
+    def _tile(self, tests: Array, levels: int, here: Expr) -> tuple[list[Expr], list[Expr]]:
+        """The rows that go right at each level, and those that leave by each exit."""
+        planes, exits = [self.nobody] * levels, []
 
         def visit(node: int, level: int, here: Expr) -> None:
-            if level < levels:
-                right = here & self._goes_right(tests, node - 1)
-                planes[level] |= right
-                visit(2 * node, level + 1, here ^ right)
-                visit(2 * node + 1, level + 1, right)
-            elif root is not None:
-                self.arrivals.view(root << levels)[(node - 2**levels) * self.size] = here
+            if level == levels:
+                exits.append(here)
+                return
+            right = here & self._goes_right(tests, node)
+            planes[level] |= right
+            visit(2 * node + 1, level + 1, here ^ right)
+            visit(2 * node + 2, level + 1, right)
 
-        visit(1, 0, self.everybody if here is None else here)
-        return planes
+        visit(0, 0, here)
+        return planes, exits
+
+    def _pass_on(self, exits: list[Expr], root: Expr) -> None:
+        for exit, rows in enumerate(exits):
+            self.arrivals.view(root * len(exits))[exit * self.size] = rows
+
+    def _store_levels(self, planes: list[Expr], first_level: int) -> None:
+        for level, plane in enumerate(planes, first_level):
+            self.planes[(self.numbering.complete_depth - 1 - level) * self.size] = plane
 
     def _any_shape(self, first: Expr, count: Expr) -> None:
         """With leaves numbered left to right, `beyond[i]` is the rows whose leaf is `i` or later.

@@ -1,4 +1,4 @@
-"""The tables that `nodes.py` and `kernel.py` read: each tree's form, its nodes and its leaves."""
+"""The tables that `nodes.py` reads: each tree's form and its nodes."""
 
 import numpy as np
 
