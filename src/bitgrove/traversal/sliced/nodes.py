@@ -96,10 +96,8 @@ class _Slicer:
         b, depth = self.b, self.numbering.complete_depth
         top, tiers = tiers_of(depth)
         self._clear_planes(depth)
-        planes, exits = self._tile(self._tests(first), top, self.everybody)
-        self._store_levels(planes, 0)
-        if tiers:
-            self._pass_on(exits, b.const(self.size))
+        exits = self.arrivals.view(self.size << top) if tiers else None
+        self._store_levels(self._tile(self._tests(first), top, self.everybody, exits), 0)
 
         node = b.variable(first + (2**top - 1), "node")
         start = self.tables.array("tier_start", I64).view(tree * tiers)
@@ -108,33 +106,28 @@ class _Slicer:
             with b.loop(start[tier], start[tier + 1], name="tile") as tile:
                 root = self.tables.array("tile_root", U32)[tile].to(I64)
                 here = self.arrivals.load(root, self.whole)
-                planes, exits = self._tile(self._tests(node.value), TILE_LEVELS, here)
+                exits = self.arrivals.view(root << TILE_LEVELS) if tier < tiers - 1 else None
+                planes = self._tile(self._tests(node.value), TILE_LEVELS, here, exits)
                 for total, plane in zip(totals, planes, strict=True):
                     total.value |= plane
-                if tier < tiers - 1:
-                    self._pass_on(exits, root)
                 node.value += 2**TILE_LEVELS - 1
             self._store_levels([total.value for total in totals], top + tier * TILE_LEVELS)
 
-    def _tile(self, tests: Array, levels: int, here: Expr) -> tuple[list[Expr], list[Expr]]:
-        """The rows that go right at each level, and those that leave by each exit."""
-        planes, exits = [self.nobody] * levels, []
+    def _tile(self, tests: Array, levels: int, here: Expr, exits: Array | None) -> list[Expr]:
+        """The rows that go right at each level. Those that leave by each exit go to `exits`."""
+        planes = [self.nobody] * levels
 
         def visit(node: int, level: int, here: Expr) -> None:
-            if level == levels:
-                exits.append(here)
-                return
-            right = here & self._goes_right(tests, node)
-            planes[level] |= right
-            visit(2 * node + 1, level + 1, here ^ right)
-            visit(2 * node + 2, level + 1, right)
+            if level < levels:
+                right = here & self._goes_right(tests, node - 1)
+                planes[level] |= right
+                visit(2 * node, level + 1, here ^ right)
+                visit(2 * node + 1, level + 1, right)
+            elif exits is not None:
+                exits[(node - 2**levels) * self.size] = here
 
-        visit(0, 0, here)
-        return planes, exits
-
-    def _pass_on(self, exits: list[Expr], root: Expr) -> None:
-        for exit, rows in enumerate(exits):
-            self.arrivals.view(root * len(exits))[exit * self.size] = rows
+        visit(1, 0, here)
+        return planes
 
     def _store_levels(self, planes: list[Expr], first_level: int) -> None:
         for level, plane in enumerate(planes, first_level):
