@@ -78,8 +78,11 @@ def _stage(type: Type, vector_bytes: int, layout: Layout) -> ir.Function:
                 copy(0, in_strips.value, lanes)
             with b.otherwise():
                 in_strips.value = 0
-    with b.when(in_strips.value < rows):
-        copy(in_strips.value, rows, 1)
+    with b.loop(in_strips.value, rows, name="row") as row:
+        source, target = matrix.view(row * row_stride), columns.view(row)
+        with b.loop(0, tables.scalar("n_columns"), name="slot") as slot:
+            at = tables.array("features", I64)[slot] * column_stride
+            target[slot * layout.stride] = source.load(at, type).to(target.type)
     return b.finish()
 
 
