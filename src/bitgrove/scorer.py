@@ -1,6 +1,5 @@
 """Runs one forest and link over one kind of table, with the right kernel for each batch."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,8 @@ from numpy.typing import NDArray
 
 from bitgrove.compiler import Compiler
 from bitgrove.forest.link import Link
-from bitgrove.forest.trained import Method
 from bitgrove.loops import ir
-from bitgrove.runtime.arena import ARENA
-from bitgrove.runtime.builtin import MatrixFrame, matrix_builtin
+from bitgrove.runtime.builtin import Entrance
 from bitgrove.runtime.native import Arguments, Frame
 from bitgrove.runtime.threads import run_in_chunks
 from bitgrove.scoring import scoring_function
@@ -19,8 +16,8 @@ from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Plan, Planner
 from bitgrove.traversal.sources import Source
 
-# Beyond these, the general way in costs too little of the whole to matter.
-_QUICK_ROWS, _QUICK_CYCLES = 1024, 700_000
+# Beyond this, the general way in costs too little of the whole to matter.
+_QUICK_CYCLES = 700_000
 # Giving up the GIL for less than this would only mean waiting to get it back.
 _HOLD_GIL_CYCLES = 30_000
 
@@ -70,37 +67,9 @@ class Scorer:
         run_in_chunks(work, rows, plan.grain(rows, threads), threads)
         return out
 
-    def quick(self, method: Method) -> Callable[[NDArray[Any]], NDArray[Any] | None]:
-        """Answers a small matrix of the source's type with as little Python as can be.
-
-        For any other shape of array it gives None.
-        """
-        call, empty, dtype = matrix_builtin(), np.empty, self.link.dtype
-        is_plain = method.labels is None and isinstance(
-            method.finish(empty((0, self.link.width), dtype)), np.ndarray
-        )
-        row_shape = method.row_shape if is_plain else (self.link.width,)
-        known: dict[tuple[int, ...], tuple[int, int | tuple[int, ...], MatrixFrame]] = {}
-
-        def answer(matrix: NDArray[Any]) -> NDArray[Any] | None:
-            if (prepared := known.get(matrix.shape)) is None:
-                if not (frame := self._matrix_frame(matrix.shape)):
-                    return None
-                out_shape = (len(matrix), *row_shape) if row_shape else len(matrix)
-                prepared = known.setdefault(matrix.shape, (frame.address, out_shape, frame))
-            address, out_shape, frame = prepared
-            out = empty(out_shape, dtype)
-            while status := call(address, ARENA.start, matrix, out):
-                frame.function.settle(status)
-            return out if is_plain else method.finish(out)
-
-        return answer
-
-    def _matrix_frame(self, shape: tuple[int, ...]) -> MatrixFrame | None:
-        if shape[1:] != (self.planner.forest.n_features,) or not 0 < shape[0] <= _QUICK_ROWS:
-            return None
-        plan = self.planner.plan(shape[0])
-        if (cycles := plan.cycles(shape[0])) > _QUICK_CYCLES:
-            return None
-        frame = self.frame(plan).bind({"start": 0, "stop": shape[0]})
-        return MatrixFrame(frame, release_gil=cycles > _HOLD_GIL_CYCLES)
+    def add_to(self, entrance: Entrance, matrix: NDArray[Any]) -> None:
+        """Lets matrices of this one's type and length take the quick way in, if that pays."""
+        plan = self.planner.plan(len(matrix))
+        if (cycles := plan.cycles(len(matrix))) <= _QUICK_CYCLES:
+            frame = self.frame(plan).bind({"start": 0, "stop": len(matrix)})
+            entrance.add(matrix, frame, release_gil=cycles > _HOLD_GIL_CYCLES)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from bitgrove.forest.evaluate import raw_scores
-from bitgrove.forest.trained import Method
+from bitgrove.runtime.arena import ARENA
+from bitgrove.runtime.builtin import Entrance
 from tests.forest.random_forests import edge_rows, random_forest
 from tests.traversal.support import assert_same_bits, interpreted_scores, native_scores, scorer_for
 
@@ -33,11 +34,6 @@ def test_any_layout_is_read_in_place_and_in_bounds(layout, features, given, test
     assert_same_bits(native_scores(forest, X, strategy="walk"), expected)
     assert_same_bits(interpreted_scores(forest, X[:17], strategy="walk"), expected[:17])
 
-    scorer = scorer_for(forest, X.dtype, strategy="walk")
-    assert_same_bits(scorer.quick(Method.of(scorer.link))(X), expected[:, 0])
-
-
-@pytest.mark.parametrize("shape", [(), (6,), (0, 6), (2, 5), (2, 6, 1), (5000, 6)])
-def test_the_quick_way_declines_all_but_small_matrices_of_the_right_width(shape):
-    scorer = scorer_for(random_forest(np.random.default_rng(0), features=6), np.float32)
-    assert scorer.quick(Method.of(scorer.link))(np.zeros(shape, np.float32)) is None
+    entrance = Entrance(features, expected.dtype, (1,))
+    scorer_for(forest, X.dtype, strategy="walk").add_to(entrance, X)
+    assert_same_bits(entrance.answer(X, ARENA.start), expected)

@@ -4,7 +4,6 @@ Nothing here refers back to its owner, so a model that is dropped frees its tabl
 """
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,17 @@ from numpy.typing import NDArray
 from bitgrove.compiler import Compiler
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.link import Link
-from bitgrove.forest.trained import TrainedModel
+from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.loops.types import Type
+from bitgrove.runtime.builtin import Answer, Entrance
 from bitgrove.runtime.tables import Schema, Table, open_table
 from bitgrove.scorer import Scorer
+from bitgrove.targets.cpu.builtin import MOST_ROWS
 from bitgrove.targets.llvm.toolchain import LOCK
 from bitgrove.traversal.planner import Planner
 from bitgrove.traversal.sources import Source
 from bitgrove.traversal.sources.matrix import MatrixSource
 
-Quick = Callable[[NDArray[Any]], NDArray[Any] | None]
-
-_FEW_ROWS = 1024  # a model that only sees more than this never compiles the quick way in
 _MOST_SCORERS = 64  # columns of requests can mix their types in endless ways
 
 
@@ -75,7 +73,9 @@ class Answerer:
 
     def __init__(self, engine: Engine, name: str) -> None:
         self.engine, self.name, self.method = engine, name, engine.trained.methods[name]
-        self.quick: dict[np.dtype[Any], Quick] = {}  # for small arrays of the types seen so far
+        # Answers small arrays of the kinds seen so far, and gives None for anything else.
+        self.quick: Answer = _decline
+        self._entrance: Entrance | None = None
         self._scorers: dict[object, Scorer] = {}
 
     def __call__(self, X: Any) -> Any:
@@ -84,8 +84,8 @@ class Answerer:
 
             return import_forest(self.engine.trained, self.name, X)
         table = open_table(X, self.engine.schema)
-        if type(X) is np.ndarray and X.dtype not in self.quick and 0 < table.rows <= _FEW_ROWS:
-            self._prepare_quick(X.dtype, table)
+        if type(X) is np.ndarray and X.ndim == 2 and 0 < table.rows <= MOST_ROWS:
+            self._prepare_quick(X, table)
         return self.answer(table)
 
     def answer(self, table: Table) -> Any:
@@ -93,12 +93,24 @@ class Answerer:
         self.run(table, linked)
         return self.method.finish(linked)
 
-    def _prepare_quick(self, dtype: np.dtype[Any], table: Table) -> None:
+    def _prepare_quick(self, matrix: NDArray[Any], table: Table) -> None:
         """Later calls skip all but the kernel, if it reads such an array just as it is."""
         scorer = self.scorer(table)
-        if isinstance(scorer.source, MatrixSource) and scorer.source.type.dtype == dtype:
-            with LOCK:
-                self.quick[dtype] = scorer.quick(self.method)
+        if isinstance(scorer.source, MatrixSource) and scorer.source.type.dtype == matrix.dtype:
+            entrance = self._entrance or self._open_entrance()
+            if not entrance.knows(matrix):
+                scorer.add_to(entrance, matrix)
+
+    def _open_entrance(self) -> Entrance:
+        method, link = self.method, self.method.link
+        is_plain = method.labels is None and method.sections is None and len(method.row_shape) < 2
+        with LOCK:
+            if self._entrance is None:
+                row_shape = method.row_shape if is_plain else (link.width,)
+                entrance = Entrance(self.engine.trained.forest.n_features, link.dtype, row_shape)
+                self.quick = entrance.answer if is_plain else _finishing(entrance.answer, method)
+                self._entrance = entrance
+            return self._entrance
 
     def run(
         self,
@@ -131,3 +143,15 @@ class Answerer:
                     del self._scorers[next(iter(self._scorers))]
                 self._scorers[key] = engine.scorer(table, self.method.link)
             return self._scorers[key]
+
+
+def _decline(X: Any, arena: int) -> None:
+    return None
+
+
+def _finishing(answer: Answer, method: Method) -> Answer:
+    def finished(X: Any, arena: int) -> Any:
+        linked = answer(X, arena)
+        return None if linked is None else method.finish(linked)
+
+    return finished

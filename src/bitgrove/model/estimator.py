@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bitgrove.compiler import Compiler
@@ -20,6 +19,7 @@ from bitgrove.model.raw import raw_scores
 from bitgrove.model.stages import explain
 from bitgrove.options import Options
 from bitgrove.runtime import saved
+from bitgrove.runtime.arena import ARENA
 from bitgrove.runtime.tables import Table
 from bitgrove.runtime.threads import thread_count
 from bitgrove.targets.llvm.toolchain import LOCK
@@ -46,42 +46,29 @@ class Model:
         self.trained, self._threads = trained, threads
         self._engine = self._engine_type(trained, Compiler(options), thread_count(threads))
         self._answerers = {name: self._engine.answerer(name) for name in trained.methods}
-        self._quick = {name: answerer.quick for name, answerer in self._answerers.items()}
 
-    # A call for one row takes about as long as a few Python calls, so these repeat their first
+    # A call for one row takes about as long as a few Python calls, so these repeat their
     # lines and do not share them.
 
     def predict(self, X: Any) -> Any:
         """What the source's `predict` returns, with the same shape and type."""
-        if type(X) is ndarray and (quick := self._quick["predict"].get(X.dtype)):
-            answer = quick(X)
-            if answer is not None:
-                return answer
-        return self._answerers["predict"](X)
+        answer = self._answerers["predict"].quick(X, ARENA.start)
+        return self._answerers["predict"](X) if answer is None else answer
 
     def predict_proba(self, X: Any) -> Any:
         """A column of probabilities for each of `classes_`."""
-        if type(X) is ndarray and (quick := self._quick["predict_proba"].get(X.dtype)):
-            answer = quick(X)
-            if answer is not None:
-                return answer
-        return self._answerers["predict_proba"](X)
+        answer = self._answerers["predict_proba"].quick(X, ARENA.start)
+        return self._answerers["predict_proba"](X) if answer is None else answer
 
     def decision_function(self, X: Any) -> Any:
         """What the source's `decision_function` returns."""
-        if type(X) is ndarray and (quick := self._quick["decision_function"].get(X.dtype)):
-            answer = quick(X)
-            if answer is not None:
-                return answer
-        return self._answerers["decision_function"](X)
+        answer = self._answerers["decision_function"].quick(X, ARENA.start)
+        return self._answerers["decision_function"](X) if answer is None else answer
 
     def score_samples(self, X: Any) -> Any:
         """What the source's `score_samples` returns."""
-        if type(X) is ndarray and (quick := self._quick["score_samples"].get(X.dtype)):
-            answer = quick(X)
-            if answer is not None:
-                return answer
-        return self._answerers["score_samples"](X)
+        answer = self._answerers["score_samples"].quick(X, ARENA.start)
+        return self._answerers["score_samples"](X) if answer is None else answer
 
     def predict_raw(
         self,
@@ -97,11 +84,8 @@ class Model:
         """
         if rounds is not None or base_margin is not None or out is not None:
             return raw_scores(self._answerers["predict_raw"], X, rounds, base_margin, out)
-        if type(X) is ndarray and (quick := self._quick["predict_raw"].get(X.dtype)):
-            answer = quick(X)
-            if answer is not None:
-                return answer
-        return self._answerers["predict_raw"](X)
+        answer = self._answerers["predict_raw"].quick(X, ARENA.start)
+        return self._answerers["predict_raw"](X) if answer is None else answer
 
     def apply(self, X: Any) -> NDArray[Any]:
         """The leaf that each row reaches in each tree, as the training library numbers them."""

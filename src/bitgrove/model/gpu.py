@@ -73,7 +73,7 @@ class _GpuAnswerer(Answerer):
     def __call__(self, X: Any) -> Any:
         return self.answer_there(X, self.method.dtype) if _is_there(X) else super().__call__(X)
 
-    def _prepare_quick(self, dtype: np.dtype[Any], table: Table) -> None:
+    def _prepare_quick(self, matrix: NDArray[Any], table: Table) -> None:
         """The quick way in leads to the CPU."""
 
     def answer_there(
