@@ -5,30 +5,16 @@ from collections.abc import Sequence
 from bitgrove.compiler import Compiler, check_stage, fingerprint
 from bitgrove.errors import OptionError
 from bitgrove.loops import ir
-from bitgrove.loops.driver import Driver, Pass
-from bitgrove.loops.passes.inline import inline_calls
+from bitgrove.loops.driver import Driver
 from bitgrove.loops.printer import print_function
 from bitgrove.loops.verifier import verify
 from bitgrove.options import Options
-from bitgrove.pipeline import SCALAR_PASSES, LoopPass
+from bitgrove.pipeline import CUDA_PASSES, LoopPass
 from bitgrove.runtime.cuda.driver import is_available
 from bitgrove.runtime.cuda.launch import Kernel
 from bitgrove.targets.cpu.codegen import failures_of
 from bitgrove.targets.cuda.codegen import MACHINE, emit_module, passed_parameters
-from bitgrove.targets.cuda.passes import expand_maths, map_to_threads, place_in_arena
 from bitgrove.targets.llvm.toolchain import LOCK
-
-CUDA_PASSES: tuple[LoopPass, ...] = (
-    # Only within one function can LLVM tell shared memory from global.
-    Pass("inline", inline_calls, required=True),
-    # Before hoisting, which then takes what all rows share out of the loop round the grid.
-    Pass("map-to-threads", map_to_threads, required=True),
-    *SCALAR_PASSES,
-    # After folding and sharing, which know these functions as single operations.
-    Pass("expand-maths", expand_maths, required=True),
-    # Last, since one arena hides from alias analysis that buffers are distinct.
-    Pass("place-in-arena", place_in_arena, required=True),
-)
 
 STAGES = ("loops", *(each.name for each in CUDA_PASSES), "llvm", "ptx")
 

@@ -16,7 +16,6 @@ class Machine:
     byte_table: int = 0  # with entries of one byte
     word_table: int = 0  # of four bytes
     double_table: int = 0  # of eight
-    ternary_logic: bool = False  # any function of three bit vectors is one instruction
     gathers: bool = False  # a vector of indices loads in one instruction, not lane by lane
     masked_lane: int = 4  # the narrowest lane, in bytes, that an access masks in one instruction
     compress: bool = False  # COMPRESS is one instruction

@@ -13,6 +13,8 @@ from bitgrove.lazy import cached_property
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
+MAX_SYMMETRIC_DEPTH = 16  # so that two bytes number the leaves
+
 
 def distinct(values: NDArray[Any]) -> NDArray[Any]:
     """Sorted. Plain `np.unique` would import `numpy.ma`, which a cached start cannot afford."""
@@ -30,6 +32,10 @@ class Shapes:
     def left(self, nodes: Indices) -> Indices:
         """The left children of inner nodes, numbered through the forest."""
         return np.asarray(self.roots[self.tree[nodes]] + self.forest.left[nodes])
+
+    def first_of_level(self, nodes: Indices) -> Indices:
+        """The first node at the depth of each of these, in trees that are full down to there."""
+        return np.asarray(self.roots[self.tree[nodes]] + (1 << self.depth[nodes]) - 1)
 
     def levels(self, inner: Mask) -> Iterator[Indices]:
         """The nodes of each level that are `inner`, as are all their ancestors."""

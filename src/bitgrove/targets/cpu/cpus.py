@@ -49,7 +49,6 @@ AVX512 = Level(
         byte_table=128,
         word_table=128,
         double_table=64,
-        ternary_logic=True,
         compress=True,
         masked_lane=1,
         l2_bytes=1 << 20,

@@ -11,9 +11,10 @@ from bitgrove.traversal.lanes.kernel import LanesSchedule, lanes_function
 from bitgrove.traversal.lanes.tables import Tops
 from bitgrove.traversal.lanes.tops import Crossing
 from bitgrove.traversal.parameters import Tables
+from bitgrove.traversal.shapes import MAX_SYMMETRIC_DEPTH
 from bitgrove.traversal.strategy import Strategy
 
-_MOST_PADDED_DEPTH, _MOST_SYMMETRIC_DEPTH = 8, 16
+_MOST_PADDED_DEPTH = 8
 _BLOCK_ROWS = 16
 
 
@@ -29,7 +30,7 @@ class Lanes(Strategy):
     def _ways(self, most_bins: int) -> Iterator[tuple[Crossing, int]]:
         shapes = self.subject.shapes
         height = int(shapes.height.max(initial=0)) if most_bins else 0
-        if 0 < height <= _MOST_SYMMETRIC_DEPTH and self._is_symmetric(height):
+        if 0 < height <= MAX_SYMMETRIC_DEPTH and self._is_symmetric(height):
             yield Crossing.SYMMETRIC, height
             return
         deepest = height if height <= _MOST_PADDED_DEPTH else _MOST_PADDED_DEPTH - 1
@@ -45,8 +46,7 @@ class Lanes(Strategy):
         if (shapes.leaves != 1 << shapes.height).any() or 8 * shapes.leaves.mean() < 1 << height:
             return False
         nodes = np.flatnonzero(shapes.inner)
-        first_of_level = shapes.roots[shapes.tree[nodes]] + (1 << shapes.depth[nodes]) - 1
-        limit, link = (linked.words[nodes] ^ linked.words[first_of_level]).T
+        limit, link = (linked.words[nodes] ^ linked.words[shapes.first_of_level(nodes)]).T
         return not (limit.any() or (link & (1 << linked.child_shift) - 1).any())
 
     def _row_cycles(self, tops: Tops) -> float:

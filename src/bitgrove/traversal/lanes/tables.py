@@ -78,7 +78,8 @@ class Tops:
     def _listed(self) -> tuple[Indices, Indices, Indices]:
         shapes = self.subject.shapes
         nodes = np.full((len(shapes.roots), self.format.tests), len(self._testable) - 1)
-        marks, exits = np.zeros_like(nodes), shapes.roots[:, None] + np.zeros_like(nodes)
+        marks, exits = np.zeros_like(nodes), nodes.copy()  # an unused mark may lead to any leaf
+        exits[:, 0] = shapes.roots
         used, mark = np.zeros(len(nodes), np.int64), np.zeros(len(self._testable), np.int16)
         for level in self._levels:
             tree, left = shapes.tree[level], shapes.left(level)
@@ -87,9 +88,7 @@ class Tops:
             nodes[tree, test], marks[tree, test] = level, mark[level]
             mark[left], mark[left + 1] = mark[level], test + 1
             exits[tree, mark[left]], exits[tree, mark[left + 1]] = left, left + 1
-        # A mark that no row ends with may lead to any leaf.
-        is_unused = np.arange(self.format.tests) > used[:, None]
-        return nodes, marks, np.where(is_unused, len(self._testable) - 1, exits)
+        return nodes, marks, exits
 
     def _flags(self, nodes: Indices) -> Tables:
         """For each category of each column, a bit for every test that sends it right."""

@@ -6,14 +6,13 @@ from bitgrove.forest.segments import positions, starts_of
 from bitgrove.lazy import cached_property
 from bitgrove.loops.types import I64, U8, U16, U32
 from bitgrove.traversal.parameters import Tables, table
-from bitgrove.traversal.shapes import Indices, Mask, Shapes
+from bitgrove.traversal.shapes import MAX_SYMMETRIC_DEPTH, Indices, Mask, Shapes
 from bitgrove.traversal.sliced.nodes import LOOKAHEAD, span_unit
 from bitgrove.traversal.sliced.predicate_tables import Tests, bit_length
 from bitgrove.traversal.sliced.schedule import TILE_LEVELS, Form, Numbering, tiers_of
 from bitgrove.traversal.splits import Splits
 
 _MAX_COMPLETE_DEPTH = 12
-_MAX_SYMMETRIC_DEPTH = 16
 # A node of a tree of any shape costs about this many of a complete one.
 ANY_SHAPE_COST = 2
 
@@ -48,11 +47,11 @@ class SlicedTrees:
 
     def _symmetric(self) -> Mask:
         shapes, test = self.shapes, self.tests.of_node
-        height = np.minimum(self.height, _MAX_SYMMETRIC_DEPTH)
+        height = np.minimum(self.height, MAX_SYMMETRIC_DEPTH)
         symmetric: Mask = self.size == (1 << height) - 1
         symmetric &= height == self.height
         nodes = self.nodes[symmetric[shapes.tree[self.nodes]]]
-        first_of_level = shapes.roots[shapes.tree[nodes]] + (1 << shapes.depth[nodes]) - 1
+        first_of_level = shapes.first_of_level(nodes)
         symmetric[shapes.tree[nodes[test[nodes] != test[first_of_level]]]] = False
         # A few small trees that happen to be symmetric are not worth code of their own.
         return symmetric & bool(self.size[symmetric].sum() > self.size.sum() / 4)

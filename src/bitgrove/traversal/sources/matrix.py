@@ -62,12 +62,12 @@ def _stage(type: Type, vector_bytes: int, layout: Layout) -> ir.Function:
     matrix, rows = b.array("matrix", U8).view(b.scalar("first_row") * row_stride), b.scalar("rows")
     lanes = min(_STRIP_ROWS, vector_bytes // layout.column_type.size)
 
-    def copy(start: Expr | int, stop: Expr, step: int) -> None:
+    def copy_columns(stop: Expr) -> None:
         with b.loop(0, tables.scalar("n_columns"), name="slot") as slot:
             source = matrix.view(tables.array("features", I64)[slot] * column_stride)
             column = columns.view(slot * layout.stride)
-            with b.loop(start, stop, step, name="row") as row:
-                column[row] = source.load(row * row_stride, type.times(step)).to(column.type)
+            with b.loop(0, stop, lanes, name="row") as row:
+                column[row] = source.load(row * row_stride, type.times(lanes)).to(column.type)
 
     in_strips = b.variable(rows & -_STRIP_ROWS, "in_strips")
     with b.when(in_strips.value > 0):
@@ -75,7 +75,7 @@ def _stage(type: Type, vector_bytes: int, layout: Layout) -> ir.Function:
             _transpose(tables, matrix, row_stride, in_strips.value, type, lanes, columns)
         with b.otherwise():
             with b.when(row_stride == type.size):
-                copy(0, in_strips.value, lanes)
+                copy_columns(in_strips.value)
             with b.otherwise():
                 in_strips.value = 0
     with b.loop(in_strips.value, rows, name="row") as row:
