@@ -14,6 +14,7 @@ from bitgrove.batches.numbers import Numbers
 from bitgrove.errors import InputError
 from bitgrove.forest.forest import Split
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.runtime.tables.decimals import decimals_as_floats
 
 Columns = Mapping[int, Any]  # Arrow arrays by feature
 
@@ -77,8 +78,8 @@ class Features:
             if self.trained.categories.get(feature, ()) is None:
                 _refuse_words(column, feature)
             return self.numbers.parse(column, feature)
-        if types.is_decimal(type):  # by way of text, which rounds correctly
-            return column.cast(pa.string()).cast(pa.float64())
+        if types.is_decimal(type):
+            return decimals_as_floats(column)
         if types.is_null(type):
             return column.cast(pa.float64())
         if types.is_integer(type) or types.is_floating(type) or types.is_boolean(type):

@@ -13,15 +13,13 @@ from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.language.terms import (
     FLOAT,
     Term,
-    apply,
     cast,
     constant,
     convert,
-    fill_null,
     recode,
-    select,
     types_for,
 )
+from bitgrove.language.times import apply, fill_null, in_unit_of, select
 from bitgrove.runtime.nested.schema import LABEL
 
 _MULTIPLIED_OUT = 8  # the largest literal power of an integer that becomes multiplications
@@ -55,18 +53,24 @@ def _whole_literal(term: Term, otherwise: float) -> float:
 
 def round_to(x: Term, decimals: int) -> Term:
     if x.dtype.kind != "f":
-        return x if decimals >= 0 else cast(round_to(cast(x, FLOAT), decimals), x.dtype)
+        if decimals >= 0:
+            return x
+        return in_unit_of(x, cast(round_to(cast(x, FLOAT), decimals), x.dtype))
     scale = constant(10.0 ** abs(decimals))
     there, back = ("multiply", "divide") if decimals >= 0 else ("divide", "multiply")
     return apply(back, apply("rint", apply(there, x, scale)), scale)
 
 
 def is_in(x: Term, members: Iterable[Any]) -> Term:
-    items = members.tolist() if isinstance(members, np.ndarray) else list(members)
+    is_plain = isinstance(members, np.ndarray) and members.dtype.kind not in "mM"
+    items = np.asanyarray(members).tolist() if is_plain else list(members)
     if x.dtype == LABEL and all(isinstance(item, str) for item in items):
         known = set(items)
         return cast(recode(x, lambda labels: [label in known for label in labels]), g.BOOL)
-    tests = [apply("equal", x, constant(item)) for item in dict.fromkeys(items) if item is not None]
+    # Times of different units may not be comparable in Python, so each type is kept apart.
+    distinct = dict.fromkeys((getattr(item, "dtype", None), item) for item in items)
+    constants = [constant(item) for _, item in distinct]
+    tests = [apply("equal", x, each) for each in constants if not each.valid]
     nothing = replace(constant(False).over(x.axes), valid=x.valid)
     return reduce(partial(apply, "bitwise_or"), tests, nothing)
 
@@ -110,7 +114,7 @@ ELEMENTWISE: dict[str, Callable[..., Term]] = {
     "power": power,
     "positive": lambda x: x,
     "square": lambda x: power(x, constant(2)) if x.dtype != g.BOOL else cast(x, np.dtype(np.int8)),
-    "fabs": lambda x: apply("absolute", _as_float(x)),
+    "fabs": lambda x: apply("absolute", in_unit_of(x, _as_float(x))),
     "isnan": _is_nan,
     "isinf": lambda x: apply("equal", apply("absolute", _as_float(x)), constant(math.inf)),
     "isfinite": lambda x: apply("less", apply("absolute", _as_float(x)), constant(math.inf)),

@@ -17,10 +17,10 @@ from bitgrove.language.terms import (
     constant,
     convert,
     fill_null,
-    select,
     types_for,
     validity,
 )
+from bitgrove.language.times import in_common_unit, in_unit_of, select
 
 _FARTHEST = 1 << 48  # of a shift, so that positions cannot overflow
 
@@ -55,10 +55,11 @@ def shift(x: Term, offset: Any, axis: Axis, mode: str, fill: Term | None) -> Ter
         inside = Term(moved(constant(True), constant(False)))
         return select(inside, shift(x, offset, axis, mode, None), fill)
     fill = fill or Term(g.zero(x.dtype), blank=x.blank)
+    x, fill = in_common_unit([x, fill])
     dtype = types_for("where", [constant(True), x, fill])[-1]
     node = moved(convert(x, dtype), convert(fill, dtype))
     valid = (moved(x.is_valid, fill.is_valid),) if x.valid or fill.valid else ()
-    return Term(node, valid, blank=x.blank and fill.blank)
+    return in_unit_of(x if x.unit else fill, Term(node, valid, blank=x.blank and fill.blank))
 
 
 def gather(x: Term, indices: Mapping[Axis, Term], fill: Term | None = None) -> Term:
@@ -75,7 +76,7 @@ def gather(x: Term, indices: Mapping[Axis, Term], fill: Term | None = None) -> T
         )
 
     valid = (*([read(x.is_valid)] if x.valid else []), *validity([*indices.values()], axes))
-    found = Term(read(x), valid, blank=x.blank)
+    found = in_unit_of(x, Term(read(x), valid, blank=x.blank))
     if fill is None:
         return found
     index_is_null = apply("invert", Term(g.zero(g.BOOL), valid[bool(x.valid) :]).is_valid)

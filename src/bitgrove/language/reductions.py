@@ -6,6 +6,7 @@ from typing import Any
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, show, without
 from bitgrove.dataflow.registry import FUNCTIONS
+from bitgrove.language import times
 from bitgrove.language.alignment import combine, find_axis, ragged_inside
 from bitgrove.language.refusals import here, refuse
 from bitgrove.language.terms import (
@@ -29,20 +30,26 @@ def reduce(name: str, x: Term, axis: Any, where: Term | None, initial: Term | No
     if name == "count":
         return _count(x.axes, over, mask)
     working, result = types_for(name, [x])
-    x = convert(x, working)
+    counts = convert(x, working)
     if name == "mean":
-        return cast(
-            apply("divide", _fold("sum", x, over, mask), _count(x.axes, over, mask)), result
-        )
-    total = cast(_fold(name, x, over, mask), result)
+        total = apply("divide", _fold("sum", counts, over, mask), _count(x.axes, over, mask))
+    else:
+        total = _fold(name, counts, over, mask)
+    total = cast(total, result)
+    if name in ("sum", "mean", "min", "max"):
+        total = times.in_unit_of(x, total)
     if "initial" not in FUNCTIONS[name].options:
         return total
     found = _any_item(x.axes, over, mask)
     if initial is None:
         return replace(total, valid=(found.node,))
-    extreme = apply(FUNCTIONS[name].step, initial, total)
+    if initial.unit and total.unit and initial.unit != total.unit:
+        # The reducer's identity fits no finer unit, so it counts as null.
+        extreme = times.apply(FUNCTIONS[name].step, initial, replace(total, valid=(found.node,)))
+        return replace(times.select(found, extreme, initial), valid=initial.valid)
+    extreme = times.apply(FUNCTIONS[name].step, initial, total)
     # Only in its own type does the reducer's identity lose to every initial value.
-    return extreme if extreme.dtype == result else select(found, extreme, initial)
+    return extreme if extreme.dtype == result else times.select(found, extreme, initial)
 
 
 def _axes_to_remove(axes: Axes, axis: Any) -> Axes:

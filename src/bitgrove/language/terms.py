@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -17,9 +18,10 @@ from bitgrove.language.alignment import combine
 from bitgrove.language.refusals import here, refuse
 from bitgrove.runtime.nested.arguments import PYTHON_SCALARS
 from bitgrove.runtime.nested.schema import CODE, LABEL, DType
+from bitgrove.runtime.nested.time_units import TimeUnit, numpy_unit
 
 FLOAT: DType = np.dtype(np.float64)
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Term:
     valid: tuple[g.Node, ...] = ()  # it is null wherever one of these is false
     weak: bool = False  # a Python number, which takes the type of the array that it meets
     blank: bool = False  # it has no values to tell its type by, so it takes any
+    unit: TimeUnit | None = None  # what it counts, if it is a time; `times` carries this
+    scale: float = 1.0  # the product of the constants that a time has been multiplied by
 
     @property
     def axes(self) -> Axes:
@@ -68,6 +72,8 @@ def constant(value: Any) -> Term:
         return Term(g.zero(FLOAT), (g.zero(g.BOOL),), blank=True)
     if isinstance(value, np.ndarray | np.generic):
         return _table(np.array(value))
+    if isinstance(value, Decimal):
+        return _table(np.array(float(value)))
     for kind, scalar in PYTHON_SCALARS.items():
         if issubclass(type(value), kind):
             if kind is int and not -(2**63) <= value < 2**64:
@@ -91,7 +97,7 @@ def _table(array: Any) -> Term:
         if not is_text and array.dtype.kind not in "biuf":
             raise refuse("an array must hold only numbers or only strings", ArgumentTypeError)
     elif array.dtype.kind in "mM":
-        array = array.astype(np.int64)
+        return _times(array)
     elif array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise refuse(f"a kernel cannot use {array.dtype}; convert it to float64", ArgumentTypeError)
     else:
@@ -102,6 +108,17 @@ def _table(array: Any) -> Term:
     for k, size in enumerate(array.shape):
         axes += (Axis("table" + "[]" * k, size=size, outer=axes),)
     return Term(g.Table(array.dtype, axes, values=np.ascontiguousarray(array), along=axes))
+
+
+def _times(array: Any) -> Term:
+    """NaT is null."""
+    counts, known = _table(array.astype(np.int64)), ~np.isnat(array)
+    valid: tuple[g.Node, ...] = ()
+    if not known.all():
+        valid = (
+            g.Table(g.BOOL, counts.axes, values=known.copy()) if known.ndim else g.zero(g.BOOL),
+        )
+    return Term(counts.node, valid, unit=numpy_unit(array.dtype))
 
 
 def convert(term: Term, dtype: DType) -> Term:
@@ -155,7 +172,7 @@ def types_for(name: str, terms: Sequence[Term]) -> tuple[DType, ...]:
 
 def apply(name: str, *terms: Term) -> Term:
     """An elementwise function, which is null where any operand is."""
-    if name in _COMPARISONS and (exact := _compare_exactly(name, *terms)):
+    if name in COMPARISONS and (exact := _compare_exactly(name, *terms)):
         return exact
     *types, result = types_for(name, terms)
     axes = combine(*(term.axes for term in terms))

@@ -56,7 +56,7 @@ def stand_in(schema: s.Schema, path: Path, axes: Axes) -> Value | Record:
             node = g.Input(schema.dtype, axes, plan=g.Plan(path, schema), along=axes)
             bitmap = g.Plan(path, s.Scalar(g.BOOL, Storage.BITS), validity=True)
             valid = (g.Input(g.BOOL, axes, plan=bitmap, along=axes),) if schema.nullable else ()
-            return Value(Term(node, valid, schema.weak))
+            return Value(Term(node, valid, schema.weak, unit=schema.time))
         case s.Opaque(description):
             raise refuse(f"cannot read {spell(path)}: {description}", ArgumentTypeError)
     return _unknown(path, axes)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from bitgrove.dataflow.axes import Axes, resolve, show
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
-from bitgrove.language import arithmetic, movement, reductions, terms
+from bitgrove.language import arithmetic, movement, reductions, terms, times
 from bitgrove.language.alignment import find_axis
 from bitgrove.language.arithmetic import ELEMENTWISE
 from bitgrove.language.refusals import FieldError, refuse, suggest
@@ -172,7 +172,7 @@ class Value:
         return Value(arithmetic.is_null(self.term))
 
     def fill_null(self, value: Any) -> Value:
-        return Value(terms.fill_null(self.term, lift(value)))
+        return Value(times.fill_null(self.term, lift(value)))
 
     def take(self, indices: Any, axis: Any = -1, fill_value: Any = _UNSET) -> Value:
         """The item at an index of each list. Out of range raises, unless there is a fill value."""
@@ -244,7 +244,7 @@ class Value:
         name = _NUMPY_NAMES.get(function.__name__, function.__name__)
         options = {_NUMPY_NAMES.get(option, option): value for option, value in options.items()}
         if name == "where" and len(args) == 3:
-            return Value(terms.select(*map(lift, args)))
+            return Value(times.select(*map(lift, args)))
         if not callable(vars(Value).get(name)) or not args:
             raise refuse(f"this use of np.{name} cannot be compiled", UnsupportedError)
         first, rest = Value(lift(args[0])), args[1:]
@@ -334,7 +334,7 @@ def lift(x: Any) -> Term:
     if isinstance(x, Value):
         return x.term
     if isinstance(x, list | tuple | range):
-        return terms.stack([lift(item) for item in x])
+        return times.stack([lift(item) for item in x])
     if isinstance(x, Record | Mapping):
         names = fields_of(x) if isinstance(x, Record) else list(x)
         example = f", such as [{names[0]!r}]" if names else ""

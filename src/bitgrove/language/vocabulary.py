@@ -8,7 +8,7 @@ import numpy as np
 
 from bitgrove.dataflow.axes import Axes
 from bitgrove.errors import ArgumentTypeError
-from bitgrove.language import movement, terms
+from bitgrove.language import movement, terms, times
 from bitgrove.language.alignment import combine, find_axis
 from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import Term
@@ -67,7 +67,7 @@ def take(table: Any, indices: Any, axis: Any = -1, **options: Any) -> Value:
 
 def where(condition: Any, x: Any, y: Any) -> Value:
     """`x` where the condition holds, and `y` where it is false or null. Both are computed."""
-    return Value(terms.select(lift(condition), lift(x), lift(y)))
+    return Value(times.select(lift(condition), lift(x), lift(y)))
 
 
 class When:
@@ -102,9 +102,10 @@ class Cases(Value):
 
     def otherwise(self, value: Any) -> Value:
         conditions, values = zip(*self._cases, strict=True)
-        chosen, *earlier = terms.alike([lift(value), *reversed(values)])
+        given = [lift(value), *reversed(values)]
+        chosen, *earlier = map(times.in_unit_of, given, terms.alike(given))
         for condition, case in zip(reversed(conditions), earlier, strict=True):
-            chosen = terms.select(condition, case, chosen)
+            chosen = times.select(condition, case, chosen)
         return Value(chosen)
 
 

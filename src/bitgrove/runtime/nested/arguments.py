@@ -1,7 +1,9 @@
 """Takes the arguments of a call apart into NumPy and Arrow columns, without copying them."""
 
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from bitgrove.runtime.nested.schema import (
     Storage,
     spell,
 )
+from bitgrove.runtime.nested.time_units import numpy_unit
 
 PYTHON_SCALARS: dict[type, Scalar] = {
     bool: Scalar(np.dtype(bool), Storage.REGISTER),
@@ -50,6 +53,8 @@ class Arguments:
             return scalar
         if isinstance(value, np.ndarray | np.generic):
             return self._numpy(path, np.asanyarray(value))
+        if isinstance(value, Decimal):
+            return self._numpy(path, np.array(float(value)))
         if value is None:
             return Blank()
         if isinstance(value, Mapping):
@@ -128,6 +133,7 @@ class Arguments:
             raise InputError(f"{spell(path)} is damaged: {problem}")
         if isinstance(value.layout, awkward.contents.NumpyArray):
             return self._numpy(path, np.asarray(value.layout.data))
+        _require_arrow_unit(path, str(value.type))
         return self._arrow(path, awkward.to_arrow(value, extensionarray=False))
 
     def _list(self, path: Path, items: Any) -> Schema:
@@ -135,13 +141,14 @@ class Arguments:
         first = items
         while isinstance(first, list | tuple | range) and first:
             first = first[0]
-        if isinstance(first, int | float | np.number | np.bool_ | np.ndarray):
+        if isinstance(first, int | float | np.number | np.bool_ | np.datetime64 | np.ndarray):
             try:
                 regular = np.array(items)
-            except ValueError:
-                return self._arrow(path, items)
-            if regular.dtype.kind in "biuf":
+            except (ValueError, TypeError):
+                regular = np.array(None)
+            if regular.dtype.kind in ("biufmM" if regular.ndim == 1 else "biuf"):
                 return self._numpy(path, regular)
+            _require_arrow_unit(path, str(getattr(first, "dtype", "")))
         return self._arrow(path, items)
 
     def _arrow(self, path: Path, value: Any) -> Schema:
@@ -153,9 +160,11 @@ class Arguments:
         if not array.ndim and not array.dtype.names:
             if array.dtype.kind in "OUT" or np.ma.is_masked(array):
                 return self.add(path, array.tolist())
-            array = _native(array, path)
+            if array.dtype.kind in "mM" and np.isnat(array):
+                return Blank()
+            time, array = numpy_unit(array.dtype), _native(array, path)
             self.columns[path] = array[()]
-            return Scalar(array.dtype, Storage.REGISTER)
+            return Scalar(array.dtype, Storage.REGISTER, time=time)
         return self._dimensions(path, array, 0)
 
     def _dimensions(self, path: Path, array: NDArray[Any], done: int) -> Schema:
@@ -166,15 +175,32 @@ class Arguments:
             if not done:
                 return self._record(path, ((name, array[name]) for name in names))
             return Record(tuple((n, self._dimensions((*path, n), array[n], done)) for n in names))
-        if array.dtype.kind in "mM" and np.isnat(array).any():
-            array = np.ma.array(array, mask=np.isnat(array))
+        if array.dtype.kind in "mM":
+            return self._times(path, array)
         if array.dtype.kind in "OUT" or np.ma.is_masked(array):
             column = self.columns[path] = arrow.from_numpy(array, path)
             return arrow.schema_of(column.type, column.chunks)
-        if array.dtype.kind not in "biufmM":
+        if array.dtype.kind not in "biuf":
             return Opaque(f"it holds {array.dtype}")
         array = self.columns[path] = _native(array, path)
         return _layout(array)
+
+    def _times(self, path: Path, array: NDArray[Any]) -> Schema:
+        """NaT is null."""
+        counts, missing = _native(array, path), np.isnat(np.ma.getdata(array))
+        if missing.any():
+            counts = np.ma.array(counts, mask=missing)
+        if np.ma.is_masked(counts) and array.dtype == "M8[D]":  # as Arrow's dates are
+            counts = counts.astype(np.int32)
+        schema = self._dimensions(path, counts, counts.ndim)
+        assert isinstance(schema, Scalar)
+        return replace(schema, time=numpy_unit(array.dtype))
+
+
+def _require_arrow_unit(path: Path, type: str) -> None:
+    """Arrow lacks these units, and would read a count of 10 seconds as one of seconds."""
+    if found := re.search(r"(datetime|timedelta)64\[(\d+\w+|[YMWhm]|[pfa]s)\]", type):
+        raise ArgumentTypeError(f"{spell(path)} holds lists of {found[0]}; use s, ms, us or ns")
 
 
 def _native(array: NDArray[Any], path: Path) -> NDArray[Any]:

@@ -22,6 +22,8 @@ from bitgrove.runtime.nested.schema import (
     Storage,
     spell,
 )
+from bitgrove.runtime.nested.time_units import arrow_unit
+from bitgrove.runtime.tables.decimals import decimals_as_floats
 
 _CHECKED_AT_ONCE = 1 << 16  # offsets, which bounds the memory that checking them takes
 
@@ -100,7 +102,7 @@ def schema_of(type: Any, chunks: Sequence[Any], in_null_record: bool = False) ->
     if kinds.is_boolean(type):
         return Scalar(np.dtype(bool), Storage.BITS, nullable)
     if kinds.is_decimal(type) or kinds.is_floating(type) or _is_whole(type):
-        return Scalar(_dtype(type), nullable=nullable)
+        return Scalar(_dtype(type), nullable=nullable, time=arrow_unit(type))
     return Opaque(f"it holds Arrow's {type}")
 
 
@@ -200,8 +202,8 @@ def numbers(array: Any) -> NDArray[Any]:
     import pyarrow as pa
 
     dtype = _dtype(array.type)
-    if pa.types.is_decimal(array.type):  # by way of text, which rounds correctly
-        array = array.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_decimal(array.type):
+        array = decimals_as_floats(array)
     elif pa.types.is_float16(array.type):
         array = array.cast(pa.float32())
     return _view(array, dtype, len(array))

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from bitgrove.runtime.nested.time_units import TimeUnit
+
 DType = np.dtype[Any]
 
 LABEL: DType = np.dtype(object)  # a string, which native code knows by its number
@@ -39,6 +41,7 @@ class Scalar:
     weak: bool = False  # a Python number, which adapts to the type of an array
     unit: int | None = None  # in strided storage, the dimension whose stride is one
     codes: DType = CODE  # the type of a label's position in its column's dictionary
+    time: TimeUnit | None = None  # what it counts, if it is a date, a time or a duration
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,7 @@ from bitgrove.runtime.tables.column import (
     is_mostly_unused,
     null_run,
 )
+from bitgrove.runtime.tables.decimals import decimals_as_floats
 from bitgrove.targets.llvm.toolchain import LOCK
 
 
@@ -69,7 +70,7 @@ class ArrowColumn(Column):
             return [null_run(stop - start)]
         array = self._slice(start, stop)
         if self.stored is None:
-            return [_run(chunk, FLOAT64) for chunk in _chunks(_joined(array).cast("float64"))]
+            return [_run(chunk, FLOAT64) for chunk in _chunks(_as_floats(_joined(array)))]
         chunks = _chunks(_joined(array) if self.fragmented else array)
         return [_run(chunk, self.stored) for chunk in chunks]
 
@@ -79,7 +80,7 @@ class ArrowColumn(Column):
             array.validate(full=True)  # codes and offsets
             if self.holds is not Holds.CATEGORIES:
                 inexact = self.holds is Holds.NUMBERS and self.stored is None
-                array = _joined(array.cast("float64") if inexact else array).dictionary_encode()
+                array = _joined(_as_floats(array) if inexact else array).dictionary_encode()
             return [self._codes(chunk, declared) for chunk in _chunks(array)]
 
     def _codes(self, chunk: Any, declared: bool) -> Coded:
@@ -109,6 +110,12 @@ def _damage_reported() -> Iterator[None]:
         yield
     except pa.ArrowException as error:
         raise InputError(f"is damaged or cannot be coded: {error}") from None
+
+
+def _as_floats(array: Any) -> Any:
+    from pyarrow import types
+
+    return decimals_as_floats(array) if types.is_decimal(array.type) else array.cast("float64")
 
 
 def _joined(array: Any) -> Any:

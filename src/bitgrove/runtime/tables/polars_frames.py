@@ -72,6 +72,8 @@ class PolarsColumn(Column):
         if self.holds is Holds.NOTHING:
             return [null_run(stop - start)]
         series = self._slice(start, stop)
+        if self.type == "Decimal":  # text rounds once, where the cast of Polars 1 rounds twice
+            series = series.cast(str)
         series = series if self.type in _STORED else series.cast(float)
         return exported_runs(series, self.dtype, stop - start)
 
