@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import bitgrove as bg
-from bitgrove.compiler import Compiler
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import U32
 from bitgrove.options import pass_settings
-from bitgrove.vliw import VliwCompiler
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.targets.vliw.target import VliwTarget
 
 Memory = NDArray[np.uint32]
 
@@ -86,9 +86,9 @@ def run(arguments: argparse.Namespace) -> None:
     function, memory = tree_hash(*shape), random_memory(*shape, arguments.seed)
     expected = expected_memory(memory)
     if arguments.target == "cpu":
-        Compiler(options).load(function)({"memory": memory})
+        CpuTarget(options).load(function)({"memory": memory})
     else:
-        program, counters = VliwCompiler(options).compile(function)
+        program, counters = VliwTarget(options).compile(function)
         machine = program.run({"memory": memory})
         print(f"cycles: {machine.cycles}\nscratch words: {program.scratch_words}")
         print(f"\n{machine.report()}\n")

@@ -19,5 +19,5 @@ if not os.environ.get("BITGROVE_CACHE"):
 def fresh_compiler(monkeypatch):
     """Every pass runs, however often the same function has been compiled before."""
     monkeypatch.setenv("BITGROVE_CACHE", "off")
-    monkeypatch.setattr("bitgrove.compiler._loaded", {})
+    monkeypatch.setattr("bitgrove.targets.cpu.target._loaded", {})
     monkeypatch.setattr("bitgrove.runtime.jit._objects", {})

@@ -5,7 +5,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from bitgrove.errors import Error as Error
-from bitgrove.targets.llvm.toolchain import LOCK as _LOCK
+from bitgrove.runtime.toolchain import LOCK as _LOCK
 
 _HOMES = {"Model": "model", "compile": "model", "load": "model", "Options": "options"}
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bitgrove.batches import answer_names, as_matrix, method_of
-from bitgrove.batches.names import locate_features
 from bitgrove.errors import ArgumentTypeError, InputError
+from bitgrove.inputs.batches.names import locate_features
+from bitgrove.model.batches import answer_names, as_matrix, method_of
+from bitgrove.model.workers import Label, RowKernel, as_arrow, pack_model
 from bitgrove.runtime.threads import thread_count
-from bitgrove.workers import Label, RowKernel, as_arrow, pack_model
 
 __all__ = ["apply", "predict"]
 

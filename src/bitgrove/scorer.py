@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.compiler import Compiler
 from bitgrove.forest.link import Link
 from bitgrove.loops import ir
-from bitgrove.runtime.builtin import Entrance
 from bitgrove.runtime.native import Arguments, Frame
 from bitgrove.runtime.threads import run_in_chunks
+from bitgrove.runtime.toolchain import LOCK
 from bitgrove.scoring import scoring_function
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.targets.cpu.fast_call import FastCall
+from bitgrove.targets.cpu.target import CpuTarget
 from bitgrove.traversal.planner import Plan, Planner
 from bitgrove.traversal.sources import Source
 
@@ -23,7 +23,7 @@ _HOLD_GIL_CYCLES = 30_000
 
 
 class Scorer:
-    def __init__(self, compiler: Compiler, planner: Planner, source: Source, link: Link) -> None:
+    def __init__(self, compiler: CpuTarget, planner: Planner, source: Source, link: Link) -> None:
         self.compiler, self.planner, self.source, self.link = compiler, planner, source, link
         self._frames: dict[Plan, Frame] = {}
 
@@ -67,7 +67,7 @@ class Scorer:
         run_in_chunks(work, rows, plan.grain(rows, threads), threads)
         return out
 
-    def add_to(self, entrance: Entrance, matrix: NDArray[Any]) -> None:
+    def add_to(self, entrance: FastCall, matrix: NDArray[Any]) -> None:
         """Lets matrices of this one's type and length take the quick way in, if that pays."""
         plan = self.planner.plan(len(matrix))
         if (cycles := plan.cycles(len(matrix))) <= _QUICK_CYCLES:

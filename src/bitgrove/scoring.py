@@ -1,13 +1,13 @@
 """The program behind a model's methods: read a table, call the forest, apply the link."""
 
-from bitgrove.compiler import Compiler
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axis, slots
 from bitgrove.dataflow.lowering.phases import lower_phase
 from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.forest.link import Link
 from bitgrove.loops import ir
-from bitgrove.pipeline import DATAFLOW_PASSES
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.targets.passes import DATAFLOW_PASSES
 from bitgrove.traversal.sources import Source
 from bitgrove.traversal.traversal import Traversal
 
@@ -20,7 +20,7 @@ def scoring_graph(source: Source, link: Link) -> g.Graph:
 
 
 def scoring_function(
-    compiler: Compiler, source: Source, traversal: Traversal, link: Link
+    compiler: CpuTarget, source: Source, traversal: Traversal, link: Link
 ) -> ir.Function:
     """Answers rows `start` to `stop` into `out`, from the trees of `first_round` to `stop_round`.
 

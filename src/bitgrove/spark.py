@@ -5,10 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from bitgrove.batches import answer_fields, as_matrix
-from bitgrove.batches.names import find_columns, locate_features
 from bitgrove.errors import ArgumentTypeError, OptionError
-from bitgrove.workers import Label, RowKernel, as_arrow, pack_model
+from bitgrove.inputs.batches.names import find_columns, locate_features
+from bitgrove.model.batches import answer_fields, as_matrix
+from bitgrove.model.workers import Label, RowKernel, as_arrow, pack_model
 
 __all__ = ["apply", "predict"]
 

@@ -118,7 +118,7 @@ def test_a_row_of_totals_is_pointed_out(command):
 
 
 def test_records_and_characters_may_straddle_blocks(command, monkeypatch):
-    monkeypatch.setattr("bitgrove.files.text.BLOCK_BYTES", 211)
+    monkeypatch.setattr("bitgrove.cli.files.text.BLOCK_BYTES", 211)
     notes = table().assign(note='é "€"\r\n,')
     write(text(notes, lineterminator="\r\n"))
     frame = command("predict", "model.json", "data.csv", "--keep", "note").frame

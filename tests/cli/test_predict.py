@@ -75,7 +75,7 @@ def test_typed_outputs_keep_types(command, suffix, read):
 
 @pytest.mark.parametrize("order", "CF")
 def test_arrays_in_and_out_with_a_column_for_each_class(command, monkeypatch, order):
-    monkeypatch.setattr("bitgrove.files.reader._MOST_ROWS", 64)
+    monkeypatch.setattr("bitgrove.cli.files.reader._MOST_ROWS", 64)
     rows = np.array(table()[NUMBERS], order=order)
     estimator = xgb.XGBClassifier(n_estimators=3).fit(rows, target().astype(int) % 3)
     estimator.save_model("classes.ubj")
@@ -130,7 +130,7 @@ def test_text_that_catboost_hashes(command):
     ],
 )
 def test_bad_input_leaves_the_output_untouched(command, monkeypatch, arguments, message):
-    monkeypatch.setattr("bitgrove.files.text.BLOCK_BYTES", 1000)
+    monkeypatch.setattr("bitgrove.cli.files.text.BLOCK_BYTES", 1000)
     Path("late.csv").write_text(Path("data.csv").read_text() + "x,much,1,Oslo\n")
     Path("out.csv").write_text("earlier")
     before = sorted(os.listdir())

@@ -5,7 +5,7 @@ import pytest
 
 import bitgrove as bg
 from bitgrove.errors import UnsupportedError
-from bitgrove.report.changes import changes
+from bitgrove.program.report.changes import changes
 from tests.cli.browser import CHROMIUM, Browser
 from tests.cli.support import regressor
 

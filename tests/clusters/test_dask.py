@@ -52,7 +52,7 @@ def test_an_array_in_any_chunks_and_each_worker_compiles_once(client):
     np.testing.assert_array_equal(answers.compute(), estimator.predict(rows))
 
     def survey():
-        from bitgrove.workers import _unpacked
+        from bitgrove.model.workers import _unpacked
 
         return {(id(each), str(each)) for each in _unpacked.values() if "5 trees" in str(each)}
 

@@ -60,7 +60,7 @@ def _models_in_workers(session):
     def survey(batches):
         import pyarrow as pa
 
-        from bitgrove.workers import _unpacked
+        from bitgrove.model.workers import _unpacked
 
         list(batches)
         for model in _unpacked.values():

@@ -5,7 +5,7 @@ import numpy as np
 import bitgrove as bg
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
-from bitgrove.pipeline import LOOP_PASSES
+from bitgrove.targets.passes import CPU_PASSES
 from tests.language.engines import native
 
 LISTS = [[1.0, 2.0], [], [3.0] * 11]
@@ -27,7 +27,7 @@ def ops(loop):
 
 def is_vectorised(compiled, function):
     driver = compiled.driver()
-    driver.run(LOOP_PASSES, function)
+    driver.run(CPU_PASSES, function)
     return driver.counters["vectorise.loops_vectorised"] > 0
 
 

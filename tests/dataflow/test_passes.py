@@ -9,7 +9,7 @@ from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.dataflow.verifier import verify_graph
 from bitgrove.loops import ir
 from bitgrove.loops.verifier import MalformedError
-from bitgrove.pipeline import DATAFLOW_PASSES
+from bitgrove.targets.passes import DATAFLOW_PASSES
 from tests.language.engines import assert_same, native
 
 ORDERS = [{"rate": 0.5, "price": [1.0, 2.0]}, {"rate": 0.25, "price": [4.0]}]

@@ -5,11 +5,11 @@ import pytest
 import bitgrove as bg
 from bitgrove.dataflow import program
 from bitgrove.options import Options
-from bitgrove.pipeline import DATAFLOW_PASSES, LOOP_PASSES
+from bitgrove.targets.passes import CPU_PASSES, DATAFLOW_PASSES
 from tests.dataflow.random_programs import random_data, random_function
 from tests.language.engines import native
 
-OPTIONAL = sorted({each.name for each in (*DATAFLOW_PASSES, *LOOP_PASSES) if not each.required})
+OPTIONAL = sorted({each.name for each in (*DATAFLOW_PASSES, *CPU_PASSES) if not each.required})
 SEEDS = int(os.environ.get("BITGROVE_SEEDS", 24))
 
 

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 import bitgrove as bg
-from bitgrove.dataflow.call import Call
 from bitgrove.dataflow.interpreter import interpret
 from bitgrove.dataflow.program import Backend, Program
-from bitgrove.language.compiled import Deferred
+from bitgrove.inputs.call import Call
 from bitgrove.language.tracing import Outputs
 from bitgrove.loops import interpreter as loops
+from bitgrove.program.compiled import Deferred
 
 
 def plain(result):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import bitgrove as bg
-from bitgrove.pipeline import DATAFLOW_PASSES
+from bitgrove.targets.passes import DATAFLOW_PASSES
 from tests.language.engines import assert_same, native, run
 
 

@@ -8,18 +8,18 @@ from bitgrove.loops.driver import Driver
 from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.verifier import verify
-from bitgrove.pipeline import LOOP_PASSES
+from bitgrove.targets.passes import CPU_PASSES
 
 PLAIN = Machine("plain", 16)
 NARROW = Machine("narrow", 32, byte_table=16, word_table=8)
 WIDE = Machine("wide", 64, byte_table=64, word_table=32, double_table=16, gathers=True)
-PASSES = {each.name: each for each in LOOP_PASSES}
+PASSES = {each.name: each for each in CPU_PASSES}
 
 
 def optimise(function, *names, machine=NARROW, settings=None):
     """The function after the named passes, or after all of them, with the counters."""
     driver = Driver(machine, settings or {})
-    passes = [PASSES[name] for name in names] or LOOP_PASSES
+    passes = [PASSES[name] for name in names] or CPU_PASSES
     return driver.run(passes, function, verify=verify), driver.counters
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from bitgrove.errors import OptionError
 from bitgrove.loops.driver import Driver, Pass
-from bitgrove.pipeline import check_pass_settings
+from bitgrove.targets.passes import check_pass_settings
 from tests.loops.support import PLAIN
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import F32, I64
+from bitgrove.targets.cpu.target import CpuTarget
 from tests.loops.support import assert_same, find, optimise, outcome
 
 
@@ -31,5 +31,5 @@ def test_a_prefetch_far_out_of_bounds_is_harmless():
     out.prefetch(1 << 44)
     out[0] = 7
     function, arguments = b.finish(), {"out": np.zeros(1, "i8")}
-    native = outcome(function, arguments, lambda f, given: Compiler().load(f)(given))
+    native = outcome(function, arguments, lambda f, given: CpuTarget().load(f)(given))
     assert native == outcome(function, arguments) == {"out": np.int64(7).tobytes()}

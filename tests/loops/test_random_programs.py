@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.loops.driver import Driver
 from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.ranges import Ranges
 from bitgrove.loops.verifier import verify
 from bitgrove.options import Options
-from bitgrove.pipeline import LOOP_PASSES
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.targets.passes import CPU_PASSES
 from tests.loops.random_programs import random_program
 from tests.loops.support import NARROW, PASSES, PLAIN, WIDE, optimise, outcome
 from tests.targets.cpu.hosts import each_cpu
@@ -24,7 +24,7 @@ def driver_for(seed):
 def test_each_pass_in_turn_keeps_the_outcome(seed):
     function, arguments = random_program(seed, words_only=seed % 4 == 0)
     expected, driver = outcome(function, arguments), driver_for(seed)
-    for each in LOOP_PASSES:
+    for each in CPU_PASSES:
         before, function = function, driver.run([each], function, verify=verify)
         assert function is before or outcome(function, arguments) == expected, each.name
 
@@ -55,5 +55,5 @@ def test_ranges_cover_every_value(seed):
 @pytest.mark.parametrize("seed", range(300, 312))
 def test_native_code_agrees(seed, cpu):
     function, arguments = random_program(seed)
-    native = Compiler(Options(cpu=cpu)).load(function)
+    native = CpuTarget(Options(cpu=cpu)).load(function)
     assert outcome(function, arguments, lambda _, x: native(x)) == outcome(function, arguments)

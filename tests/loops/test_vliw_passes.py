@@ -9,7 +9,7 @@ from bitgrove.loops.driver import Driver
 from bitgrove.loops.ops import Op
 from bitgrove.loops.types import F32, I32, I64, U32
 from bitgrove.loops.verifier import verify
-from bitgrove.pipeline import VLIW_PASSES
+from bitgrove.targets.passes import VLIW_PASSES
 from tests.loops.kernels import hashed_walk
 from tests.loops.random_programs import random_program
 from tests.loops.support import NARROW, assert_same, find, outcome

@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 
 from bitgrove import errors
 from bitgrove.features.program import lower
+from bitgrove.program import saved
 from bitgrove.readers import read
-from bitgrove.runtime import saved
 from tests.readers import pipelines, zoo
 from tests.readers.answers import plain_answer
 from tests.readers.zoo_catboost import catboost_file, categorical

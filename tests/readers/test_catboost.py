@@ -7,7 +7,7 @@ import pytest
 
 import bitgrove as bg
 from bitgrove import errors
-from bitgrove.preprocessing.coders import TextHash
+from bitgrove.forest.preprocessing.coders import TextHash
 from bitgrove.readers import read
 from tests.readers import zoo, zoo_catboost
 from tests.readers.answers import assert_agrees, plain_answer

@@ -4,12 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from bitgrove import Options, compiler
-from bitgrove.compiler import Compiler
+from bitgrove import Options
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import I64
 from bitgrove.runtime import jit
 from bitgrove.runtime.cache import DiskCache
+from bitgrove.targets.cpu import target as compiler
+from bitgrove.targets.cpu.target import CpuTarget
 from tests.models import run_python
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs owners and pipes")
@@ -36,8 +37,8 @@ def start(folder, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(compiler, "_loaded", {})
             patch.setattr(jit, "_objects", {})
-            patch.setattr(Compiler, "optimise", lambda _, f: generated.append(f) or f)
-            Compiler().load(storing(number))({"out": out})
+            patch.setattr(CpuTarget, "optimise", lambda _, f: generated.append(f) or f)
+            CpuTarget().load(storing(number))({"out": out})
         assert out[0] == number
         return bool(generated)
 
@@ -47,11 +48,11 @@ def start(folder, monkeypatch):
 def test_a_second_process_generates_nothing(folder):
     program = """
         import sys
-        from bitgrove.compiler import Compiler
-        from bitgrove.targets.llvm.toolchain import Module
+        from bitgrove.targets.cpu.target import CpuTarget
+        from bitgrove.runtime.toolchain import Module
         from tests.models import random_model
         if sys.argv[1] == "warm":
-            Compiler.optimise = Module.object_code = None
+            CpuTarget.optimise = Module.object_code = None
         model, _, X = random_model(rows=5000)
         print(model.predict(X).sum(), model.predict(X[:1]), model.predict(X[:1]))
     """
@@ -83,7 +84,7 @@ def test_an_entry_under_the_wrong_name_is_made_again(start, folder):
 
 
 def test_code_that_does_not_link_is_made_again(start, folder):
-    DiskCache(folder).put(Compiler().key(storing(7)), b"no object file")
+    DiskCache(folder).put(CpuTarget().key(storing(7)), b"no object file")
     assert [start(), start()] == [True, False]
 
 
@@ -91,7 +92,7 @@ def test_code_that_does_not_link_is_made_again(start, folder):
 @pytest.mark.parametrize("make", [os.mkdir, getattr(os, "mkfifo", None)])
 def test_an_entry_that_is_no_file(start, folder, make):
     folder.mkdir()
-    make(folder / f"{Compiler().key(storing(7))}.kernel")
+    make(folder / f"{CpuTarget().key(storing(7))}.kernel")
     assert start()
     assert len(list(folder.iterdir())) == 1
 
@@ -136,12 +137,12 @@ def test_the_key_covers_all_that_affects_code(monkeypatch):
         {"cpu": "haswell", "gathers": True},
         {"cpu": "haswell", "passes": {"cse.enabled": False}},
     ]
-    keys = [Compiler(Options(**choice)).key(storing(1)) for choice in choices]
-    keys.append(Compiler(Options(cpu="haswell"), "x86_64-unknown-freebsd").key(storing(1)))
-    keys.append(Compiler(Options(cpu="haswell")).key(storing(2)))
+    keys = [CpuTarget(Options(**choice)).key(storing(1)) for choice in choices]
+    keys.append(CpuTarget(Options(cpu="haswell"), "x86_64-unknown-freebsd").key(storing(1)))
+    keys.append(CpuTarget(Options(cpu="haswell")).key(storing(2)))
     for name, value in {"_SOURCE": "newer", "_libraries": lambda: ("newer",)}.items():
         monkeypatch.setattr(compiler, name, value)
-        keys.append(Compiler(Options(cpu="haswell")).key(storing(1)))
+        keys.append(CpuTarget(Options(cpu="haswell")).key(storing(1)))
     assert len(set(keys)) == len(keys)
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from bitgrove.compiler import Compiler
 from bitgrove.forest.forest import Split
 from bitgrove.forest.link import Link
 from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.types import Type
 from bitgrove.options import Options
 from bitgrove.scorer import Scorer
+from bitgrove.targets.cpu.target import CpuTarget
 from bitgrove.traversal.planner import Planner
 from bitgrove.traversal.sources.matrix import MatrixSource
 from tests.forest.random_forests import edge_rows, random_forest
@@ -38,7 +38,7 @@ def case(kind, rows):
 
 
 def scorer_for(forest, dtype, **options):
-    compiler, type = Compiler(Options(**options)), Type.of(dtype)
+    compiler, type = CpuTarget(Options(**options)), Type.of(dtype)
     planner = Planner(forest, type, compiler.machine, compiler.options)
     source = MatrixSource(type, compiler.machine.vector_bytes)
     return Scorer(compiler, planner, source, Link(forest.n_groups, forest.score_type, ()))

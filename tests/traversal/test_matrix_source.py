@@ -3,7 +3,7 @@ import pytest
 
 from bitgrove.forest.evaluate import raw_scores
 from bitgrove.runtime.arena import ARENA
-from bitgrove.runtime.builtin import Entrance
+from bitgrove.targets.cpu.fast_call import FastCall
 from tests.forest.random_forests import edge_rows, random_forest
 from tests.traversal.support import assert_same_bits, interpreted_scores, native_scores, scorer_for
 
@@ -34,6 +34,6 @@ def test_any_layout_is_read_in_place_and_in_bounds(layout, features, given, test
     assert_same_bits(native_scores(forest, X, strategy="walk"), expected)
     assert_same_bits(interpreted_scores(forest, X[:17], strategy="walk"), expected[:17])
 
-    entrance = Entrance(features, expected.dtype, (1,))
+    entrance = FastCall(features, expected.dtype, (1,))
     scorer_for(forest, X.dtype, strategy="walk").add_to(entrance, X)
     assert_same_bits(entrance.answer(X, ARENA.start), expected)

@@ -5,7 +5,7 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.forest.forest import Split
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
-from bitgrove.pipeline import LOOP_PASSES
+from bitgrove.targets.passes import CPU_PASSES
 from bitgrove.traversal import splits
 from bitgrove.traversal.sliced.nodes import LOOKAHEAD
 from tests.forest.random_forests import random_forest
@@ -74,7 +74,7 @@ def test_the_walk_gets_its_top_levels_from_the_tree_level_cache(enabled):
         forest_of(**BOOSTED), np.float32, cpu="skylake-avx512", strategy="walk", passes=passes
     )
     driver = scorer.compiler.driver()
-    optimised = driver.run(LOOP_PASSES, scorer.planner.for_rows(1000).function)
+    optimised = driver.run(CPU_PASSES, scorer.planner.for_rows(1000).function)
     operations = {node.op for node in optimised.body.walk() if isinstance(node, ir.Compute)}
     assert driver.counters["tree-level-cache.node_loads_replaced"] == 8 * enabled
     assert (Op.PERMUTE in operations) == enabled

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 import bitgrove
 from bitgrove import readers
-from bitgrove.batches import as_matrix
-from bitgrove.batches.features import for_codes
 from bitgrove.cli.data import DataFile
 from bitgrove.cli.messages import show
 from bitgrove.errors import Error, InputError, UnsupportedError
 from bitgrove.forest.edge_cases import edge_rows
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.batches.features import for_codes
+from bitgrove.model.batches import as_matrix
+from bitgrove.program import saved
 from bitgrove.readers.originals import Original, load_original
-from bitgrove.runtime import saved
 from bitgrove.runtime.threads import thread_count
 
 _EDGE_ROWS, _EDGE_CELLS = 10_000, 2_000_000

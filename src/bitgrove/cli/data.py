@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bitgrove.batches.cells import CellError, shown
-from bitgrove.batches.features import Features
-from bitgrove.batches.names import find_columns, locate_features
+from bitgrove.cli.files import STANDARD_STREAM, open_reader, reading
+from bitgrove.cli.files.reader import Batch, Hints, Reader
 from bitgrove.cli.messages import say
 from bitgrove.errors import InputError, OptionError
-from bitgrove.files import STANDARD_STREAM, open_reader, reading
-from bitgrove.files.reader import Batch, Hints, Reader
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.batches.cells import CellError, shown
+from bitgrove.inputs.batches.features import Features
+from bitgrove.inputs.batches.names import find_columns, locate_features
 
 
 def text_hints(

@@ -53,7 +53,7 @@ def run_explain(
     model = bitgrove.compile(source, options=options)
     text = model.explain(stage or "plan", rows) if stage or not html else ""
     if html:
-        from bitgrove.files.writers import open_output
+        from bitgrove.cli.files.writers import open_output
 
         refuse_to_overwrite(html, source)
         page = model.explain("html", rows)

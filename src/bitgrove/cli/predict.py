@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import bitgrove
-from bitgrove.batches import answer_columns, answer_fields
-from bitgrove.batches.cells import shown
-from bitgrove.batches.features import for_codes
 from bitgrove.cli.data import Data, DataFile
+from bitgrove.cli.files import STANDARD_STREAM
+from bitgrove.cli.files.writers import TEXT_FORMATS, WRITERS, open_output, output_format
 from bitgrove.cli.messages import progress, say
 from bitgrove.cli.models import refuse_to_overwrite
 from bitgrove.errors import OptionError
-from bitgrove.files import STANDARD_STREAM
-from bitgrove.files.writers import TEXT_FORMATS, WRITERS, open_output, output_format
+from bitgrove.inputs.batches.cells import shown
+from bitgrove.inputs.batches.features import for_codes
+from bitgrove.model.batches import answer_columns, answer_fields
 
 _FORMULA = r"^([=@\t\r]|[+-].*[^\d\s.,eE+-])"  # signed numbers are harmless
 

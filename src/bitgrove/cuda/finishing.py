@@ -5,18 +5,18 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from bitgrove.cuda.compiler import CudaCompiler
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Expr
 from bitgrove.loops.types import Type
 from bitgrove.runtime.cuda.arrays import DeviceView
-from bitgrove.runtime.cuda.launch import Launcher
 from bitgrove.runtime.cuda.memory import Queue
+from bitgrove.targets.cuda.launch import Launcher
+from bitgrove.targets.cuda.target import CudaTarget
 
 
 def copy(
-    compiler: CudaCompiler,
+    compiler: CudaTarget,
     queue: Queue,
     source: DeviceView,
     target: DeviceView,

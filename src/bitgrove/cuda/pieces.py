@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axis
-from bitgrove.dataflow.call import Call, Piece
 from bitgrove.dataflow.lowering.phases import Lowered
 from bitgrove.dataflow.lowering.schedule import Partials, Phase, Schedule
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
-from bitgrove.runtime.cuda.launch import Launcher
+from bitgrove.dataflow.schema import ITEM, Path, Storage
+from bitgrove.inputs.call import Call, Piece
+from bitgrove.inputs.nested.segment import Column, Segment, top_level
 from bitgrove.runtime.cuda.memory import Queue, aligned
 from bitgrove.runtime.cuda.streaming import Chunk, chunk_rows, stream_chunks
-from bitgrove.runtime.nested.schema import ITEM, Path, Storage
-from bitgrove.runtime.nested.segment import Column, Segment, top_level
+from bitgrove.targets.cuda.launch import Launcher
 
 
 def lies_along(node: g.Node, roots: Mapping[Axis, int]) -> bool:

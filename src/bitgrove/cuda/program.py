@@ -9,29 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.cuda import pieces
-from bitgrove.cuda.compiler import CudaCompiler
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axis
-from bitgrove.dataflow.call import Call
 from bitgrove.dataflow.lowering.schedule import Partials
 from bitgrove.dataflow.program import Backend, Program
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL, machine_type
+from bitgrove.dataflow.schema import ITEM, Array, Path, Scalar, Schema, Storage, spell
+from bitgrove.inputs.call import Call
+from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.loops import ir
 from bitgrove.loops.types import Type
 from bitgrove.runtime.cuda import arrays
 from bitgrove.runtime.cuda.arrays import DeviceView
 from bitgrove.runtime.cuda.driver import LEGACY_STREAM, Device, current_device
-from bitgrove.runtime.cuda.launch import Launcher
 from bitgrove.runtime.cuda.memory import Queue
-from bitgrove.runtime.nested.arguments import Arguments
-from bitgrove.runtime.nested.schema import ITEM, Array, Path, Scalar, Schema, Storage, spell
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.runtime.toolchain import LOCK
+from bitgrove.targets.cuda.launch import Launcher
+from bitgrove.targets.cuda.target import CudaTarget
 from bitgrove.traversal.gpu.plain import plain_traversal
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 from bitgrove.traversal.traversal import Traversal
 
 
-class KernelCompiler(CudaCompiler):
+class KernelCompiler(CudaTarget):
     """What `@bitgrove.kernel` asks of a target that has memory of its own."""
 
     def arguments(self) -> Arguments:
@@ -45,7 +45,9 @@ class KernelCompiler(CudaCompiler):
             type = Type.of(node.operand.dtype)
             with LOCK:
                 if (key := (id(node.forest), type)) not in traversals:
-                    traversals[key] = plain_traversal(Subject(node.forest, type, self.machine))
+                    traversals[key] = plain_traversal(
+                        ForestAnalysis(node.forest, type, self.machine)
+                    )
                 return traversals[key]
 
         def load(function: ir.Function, tables: Mapping[str, Any]) -> Launcher:

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.compiler import check_stage
-from bitgrove.cuda.compiler import STAGES, CudaCompiler
 from bitgrove.errors import DeviceError
 from bitgrove.forest.link import Link
 from bitgrove.lazy import cached_property
@@ -16,19 +14,21 @@ from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import I64
 from bitgrove.runtime.cuda.driver import current_device
-from bitgrove.runtime.cuda.launch import Launcher, Shape
 from bitgrove.runtime.cuda.memory import Queue
 from bitgrove.runtime.cuda.streaming import Chunk, chunk_rows, stream_chunks
 from bitgrove.runtime.native import Arguments, Frame
 from bitgrove.runtime.threads import run_in_chunks
+from bitgrove.runtime.toolchain import LOCK
 from bitgrove.scoring import scoring_function
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.targets.cpu.target import check_stage
+from bitgrove.targets.cuda.launch import Launcher, Shape
+from bitgrove.targets.cuda.target import STAGES, CudaTarget
 from bitgrove.traversal.gpu.kernel import block_function
 from bitgrove.traversal.gpu.matrix import DeviceMatrix
 from bitgrove.traversal.gpu.plain import plain_traversal
 from bitgrove.traversal.gpu.schedule import BlockPlan
 from bitgrove.traversal.sources import Source
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 from bitgrove.traversal.traversal import Block, Layout, Traversal
 
 # For explaining a plan where there is no card to ask: what every card since Ampere gives a block.
@@ -41,7 +41,7 @@ class DeviceScorer:
     """Scores a source in a GPU's memory. Only a plain matrix can be read by a block together."""
 
     def __init__(
-        self, compiler: CudaCompiler, subject: Subject, source: Source, link: Link
+        self, compiler: CudaTarget, subject: ForestAnalysis, source: Source, link: Link
     ) -> None:
         self.compiler, self.subject, self.source, self.link = compiler, subject, source, link
         self._launchers: dict[int, Launcher] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from bitgrove.runtime.nested.schema import DType, Path
+from bitgrove.dataflow.schema import DType, Path
 
 
 class Axis:

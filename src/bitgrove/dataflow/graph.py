@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.dataflow.axes import Axes, Axis
-from bitgrove.runtime.nested.schema import LABEL, DType, Path, Scalar
+from bitgrove.dataflow.schema import LABEL, DType, Path, Scalar
 
 if TYPE_CHECKING:
     from bitgrove.dataflow.registry import Function

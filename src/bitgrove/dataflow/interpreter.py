@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, without
-from bitgrove.dataflow.call import Call
 from bitgrove.dataflow.registry import FUNCTIONS, ROWS_IN_A_TOTAL, Site, out_of_range
+from bitgrove.dataflow.schema import CODE, LABEL, Storage
 from bitgrove.errors import OutOfRangeError
 from bitgrove.forest.evaluate import raw_scores
-from bitgrove.runtime.nested.schema import CODE, LABEL, Storage
+from bitgrove.inputs.call import Call
 
 Point = Mapping[Axis, int]  # the position on each axis, from 0 in each list
 

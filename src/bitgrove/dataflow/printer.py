@@ -5,7 +5,7 @@ from typing import Any
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import show
-from bitgrove.runtime.nested.schema import LABEL, spell
+from bitgrove.dataflow.schema import LABEL, spell
 
 
 def print_graph(graph: g.Graph) -> str:

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes
-from bitgrove.dataflow.call import Call, Piece
 from bitgrove.dataflow.lowering.phases import Lowered, lower_phase
 from bitgrove.dataflow.lowering.schedule import Kind, Partials, Phase, Schedule, sources
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
+from bitgrove.dataflow.schema import LABEL
+from bitgrove.inputs.call import Call, Piece
+from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.loops import ir
 from bitgrove.loops.machine import Machine
-from bitgrove.runtime.nested.arguments import Arguments
-from bitgrove.runtime.nested.schema import LABEL
 from bitgrove.runtime.threads import run_in_chunks
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.runtime.toolchain import LOCK
 from bitgrove.traversal.traversal import Traversal
 
 _TILE = 4096  # positions of the largest value stored, so that a tile stays in the cache

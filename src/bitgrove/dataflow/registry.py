@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from bitgrove.dataflow.schema import LABEL, DType
 from bitgrove.errors import InputError
 from bitgrove.loops import ops
 from bitgrove.loops.handles import Expr
 from bitgrove.loops.ops import Op
 from bitgrove.loops.types import I32, Type
-from bitgrove.runtime.nested.schema import LABEL, DType
 
 # An operand's type, or `int` or `float` for a Python number, which adapts as it does in NumPy.
 Operand = DType | type

@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from bitgrove.dataflow.graph import Constant, Gather, Map, Node, Parameter, Table, walk
 from bitgrove.dataflow.registry import Function
-from bitgrove.features.graph import GraphOperations
-from bitgrove.preprocessing import Preprocessing
+from bitgrove.forest.preprocessing import Preprocessing
+from bitgrove.language.steps import GraphOperations
 
 
 class Load(Enum):

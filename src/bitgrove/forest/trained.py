@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.link import Link
-from bitgrove.preprocessing import Preprocessing
+from bitgrove.forest.preprocessing import Preprocessing
 
 # A feature's categories in training order, so that a category's position is its code.
 Categories = tuple[str | int | float | bool, ...]

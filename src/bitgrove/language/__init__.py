@@ -1,8 +1,8 @@
 """The language of kernels: tracing, and the user's vocabulary, which is also `bg.NAME`."""
 
 from bitgrove.language.annotations import array
-from bitgrove.language.forests import import_forest as import_forest
 from bitgrove.language.kernels import Kernel, kernel
+from bitgrove.language.models import import_forest as import_forest
 from bitgrove.language.values import is_traced as is_traced
 from bitgrove.language.vocabulary import (
     abs,

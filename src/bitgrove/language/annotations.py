@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from bitgrove.dataflow import schema as s
+from bitgrove.dataflow.schema import ITEM, LABEL, Path, Storage, describe, spell
 from bitgrove.errors import ArgumentTypeError, InputError
-from bitgrove.runtime.nested import arrow
-from bitgrove.runtime.nested import schema as s
-from bitgrove.runtime.nested.arguments import PYTHON_SCALARS, Arguments
-from bitgrove.runtime.nested.schema import ITEM, LABEL, Path, Storage, describe, spell
+from bitgrove.inputs.nested import arrow
+from bitgrove.inputs.nested.arguments import PYTHON_SCALARS, Arguments
 
 _OFFSETS = np.dtype(np.int32)
 _HOLDS: dict[type, str] = {int: "iuf", float: "f"}  # the kinds of dtype for a Python number

@@ -10,6 +10,7 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
+from bitgrove.dataflow.schema import LABEL
 from bitgrove.language.terms import (
     FLOAT,
     Term,
@@ -20,7 +21,6 @@ from bitgrove.language.terms import (
     types_for,
 )
 from bitgrove.language.times import apply, fill_null, in_unit_of, select
-from bitgrove.runtime.nested.schema import LABEL
 
 _MULTIPLIED_OUT = 8  # the largest literal power of an integer that becomes multiplications
 

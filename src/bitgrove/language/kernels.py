@@ -6,18 +6,18 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
-from bitgrove.dataflow.call import Call
+from bitgrove.dataflow.schema import Blank, Opaque, Schema, completed, contains
 from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.inputs.call import Call
+from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.language.annotations import add_declared, declared
-from bitgrove.language.compiled import TARGETS, Compiled, compiler_for
 from bitgrove.language.imports import import_kernel
 from bitgrove.language.refusals import refuse, suggest
 from bitgrove.language.tracing import trace
 from bitgrove.language.values import is_traced
 from bitgrove.lazy import cached_property
 from bitgrove.options import Options
-from bitgrove.runtime.nested.arguments import Arguments
-from bitgrove.runtime.nested.schema import Blank, Opaque, Schema, completed, contains
+from bitgrove.program.compiled import TARGETS, Compiled, compiler_for
 from bitgrove.runtime.threads import thread_count
 
 _Parameter = inspect.Parameter

@@ -13,12 +13,12 @@ import numpy as np
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, resolve, slots
 from bitgrove.dataflow.registry import FUNCTIONS, Operand, promote
+from bitgrove.dataflow.schema import CODE, LABEL, DType
+from bitgrove.dataflow.time_units import TimeUnit, numpy_unit
 from bitgrove.errors import ArgumentTypeError
+from bitgrove.inputs.nested.arguments import PYTHON_SCALARS
 from bitgrove.language.alignment import combine
 from bitgrove.language.refusals import here, refuse
-from bitgrove.runtime.nested.arguments import PYTHON_SCALARS
-from bitgrove.runtime.nested.schema import CODE, LABEL, DType
-from bitgrove.runtime.nested.time_units import TimeUnit, numpy_unit
 
 FLOAT: DType = np.dtype(np.float64)
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")

@@ -12,11 +12,11 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.registry import check, promote
+from bitgrove.dataflow.time_units import DAY, TimeUnit
 from bitgrove.errors import ArgumentTypeError
 from bitgrove.language import terms
 from bitgrove.language.refusals import here, refuse
 from bitgrove.language.terms import COMPARISONS, FLOAT, Term, cast, constant
-from bitgrove.runtime.nested.time_units import DAY, TimeUnit
 
 _ROUNDINGS = {"negative", "absolute", "floor", "ceil", "trunc", "rint"}
 _SCALINGS = {"multiply", "divide", "floor_divide"}

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow import schema as s
 from bitgrove.dataflow.axes import Axes, Axis, resolve
-from bitgrove.dataflow.call import Call
+from bitgrove.dataflow.schema import ITEM, LABEL, Path, Storage, spell
 from bitgrove.errors import ArgumentTypeError
+from bitgrove.inputs.call import Call
+from bitgrove.inputs.nested import results
 from bitgrove.language.imports import Absent
 from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import FLOAT, Term, constant, fill_null
 from bitgrove.language.values import Record, Unknown, Value, axes_of, fields_of, lift
-from bitgrove.runtime.nested import results
-from bitgrove.runtime.nested import schema as s
-from bitgrove.runtime.nested.schema import ITEM, LABEL, Path, Storage, spell
 
 # Makes the function's result, or a part of it, from the outputs of the graph.
 Assemble = Callable[[Call, "Outputs"], Any]

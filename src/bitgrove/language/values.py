@@ -10,13 +10,13 @@ from numpy.typing import DTypeLike
 
 from bitgrove.dataflow.axes import Axes, resolve, show
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
+from bitgrove.dataflow.schema import LABEL, DType
 from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
 from bitgrove.language import arithmetic, movement, reductions, terms, times
 from bitgrove.language.alignment import find_axis
 from bitgrove.language.arithmetic import ELEMENTWISE
 from bitgrove.language.refusals import FieldError, refuse, suggest
 from bitgrove.language.terms import Term
-from bitgrove.runtime.nested.schema import LABEL, DType
 
 _UNSET: Any = object()
 _NUMPY_NAMES = {

@@ -7,8 +7,8 @@ from bitgrove import readers
 from bitgrove.errors import OptionError
 from bitgrove.model.estimator import Model, model_for
 from bitgrove.options import Options
-from bitgrove.runtime import saved
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.program import saved
+from bitgrove.runtime.toolchain import LOCK
 
 __all__ = ["Model", "compile", "load"]
 

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.compiler import Compiler
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.link import Link
 from bitgrove.forest.trained import Method, TrainedModel
+from bitgrove.inputs.tables import Schema, Table, open_table
 from bitgrove.loops.types import Type
-from bitgrove.runtime.builtin import Answer, Entrance
-from bitgrove.runtime.tables import Schema, Table, open_table
+from bitgrove.runtime.toolchain import LOCK
 from bitgrove.scorer import Scorer
 from bitgrove.targets.cpu.builtin import MOST_ROWS
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.targets.cpu.fast_call import Answer, FastCall
+from bitgrove.targets.cpu.target import CpuTarget
 from bitgrove.traversal.planner import Planner
 from bitgrove.traversal.sources import Source
 from bitgrove.traversal.sources.matrix import MatrixSource
@@ -35,7 +35,7 @@ def is_traced(X: Any) -> bool:
 class Engine:
     """What the methods of a model share."""
 
-    def __init__(self, trained: TrainedModel, compiler: Compiler, threads: int) -> None:
+    def __init__(self, trained: TrainedModel, compiler: CpuTarget, threads: int) -> None:
         self.trained, self.compiler, self.threads = trained, compiler, threads
         self.schema = Schema.of(trained)
         self._planners: dict[Type, Planner] = {}
@@ -75,7 +75,7 @@ class Answerer:
         self.engine, self.name, self.method = engine, name, engine.trained.methods[name]
         # Answers small arrays of the kinds seen so far, and gives None for anything else.
         self.quick: Answer = _decline
-        self._entrance: Entrance | None = None
+        self._entrance: FastCall | None = None
         self._scorers: dict[object, Scorer] = {}
 
     def __call__(self, X: Any) -> Any:
@@ -101,13 +101,13 @@ class Answerer:
             if not entrance.knows(matrix):
                 scorer.add_to(entrance, matrix)
 
-    def _open_entrance(self) -> Entrance:
+    def _open_entrance(self) -> FastCall:
         method, link = self.method, self.method.link
         is_plain = method.labels is None and method.sections is None and len(method.row_shape) < 2
         with LOCK:
             if self._entrance is None:
                 row_shape = method.row_shape if is_plain else (link.width,)
-                entrance = Entrance(self.engine.trained.forest.n_features, link.dtype, row_shape)
+                entrance = FastCall(self.engine.trained.forest.n_features, link.dtype, row_shape)
                 self.quick = entrance.answer if is_plain else _finishing(entrance.answer, method)
                 self._entrance = entrance
             return self._entrance

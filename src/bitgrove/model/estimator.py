@@ -9,20 +9,20 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from bitgrove.compiler import Compiler
 from bitgrove.errors import MissingAttributeError, OptionError
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.tables import Table
 from bitgrove.lazy import cached_property
 from bitgrove.model.engine import Engine
 from bitgrove.model.leaves import Leaves
 from bitgrove.model.raw import raw_scores
 from bitgrove.model.stages import explain
 from bitgrove.options import Options
-from bitgrove.runtime import saved
+from bitgrove.program import saved
 from bitgrove.runtime.arena import ARENA
-from bitgrove.runtime.tables import Table
 from bitgrove.runtime.threads import thread_count
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.runtime.toolchain import LOCK
+from bitgrove.targets.cpu.target import CpuTarget
 
 _OPTIONAL = ("predict_proba", "decision_function", "score_samples")
 
@@ -44,7 +44,7 @@ class Model:
         self, trained: TrainedModel, threads: int | None = None, options: Options | None = None
     ) -> None:
         self.trained, self._threads = trained, threads
-        self._engine = self._engine_type(trained, Compiler(options), thread_count(threads))
+        self._engine = self._engine_type(trained, CpuTarget(options), thread_count(threads))
         self._answerers = {name: self._engine.answerer(name) for name in trained.methods}
 
     # A call for one row takes about as long as a few Python calls, so these repeat their
@@ -153,7 +153,7 @@ class Model:
     ) -> list[Path]:
         """Writes the model as native code and a C header, for programs that have no Python."""
         with LOCK:
-            from bitgrove.export import export_model
+            from bitgrove.program.export import export_model
 
         options = self._engine.compiler.options
         return export_model(
@@ -199,8 +199,8 @@ def model_for(
 ) -> Model:
     kind = Model
     if target != "cpu":
-        from bitgrove.cuda.compiler import runs_on_gpu
         from bitgrove.model.gpu import GpuModel
+        from bitgrove.targets.cuda.target import runs_on_gpu
 
         if runs_on_gpu(target, options):
             kind = GpuModel
@@ -222,7 +222,7 @@ def _lacks(model: Model, name: str) -> NoReturn:
 
 def _works_here(name: str, value: Any) -> bool:
     try:
-        Compiler(Options(**{name: value})).cpu.check_runs_here()
+        CpuTarget(Options(**{name: value})).cpu.check_runs_here()
     except (OptionError, TypeError):
         return False
     return True

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bitgrove.compiler import Compiler
 from bitgrove.cuda.answers import DeviceCall
-from bitgrove.cuda.compiler import CudaCompiler
 from bitgrove.cuda.scorer import DeviceScorer, HostScorer
 from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
 from bitgrove.forest.link import Link
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.tables import Table
 from bitgrove.loops.types import Type
 from bitgrove.model import raw
 from bitgrove.model.engine import Answerer, Engine, is_traced
@@ -20,10 +19,11 @@ from bitgrove.model.estimator import Model
 from bitgrove.runtime.cuda.arrays import DeviceView, admit, is_on_device, view_of
 from bitgrove.runtime.cuda.driver import current_device
 from bitgrove.runtime.cuda.memory import Queue
-from bitgrove.runtime.tables import Table
-from bitgrove.targets.llvm.toolchain import LOCK
+from bitgrove.runtime.toolchain import LOCK
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.targets.cuda.target import CudaTarget
 from bitgrove.traversal.gpu.matrix import DeviceMatrix
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 
 
 def _is_there(X: Any) -> bool:
@@ -31,10 +31,10 @@ def _is_there(X: Any) -> bool:
 
 
 class _GpuEngine(Engine):
-    def __init__(self, trained: TrainedModel, compiler: Compiler, threads: int) -> None:
+    def __init__(self, trained: TrainedModel, compiler: CpuTarget, threads: int) -> None:
         super().__init__(trained, compiler, threads)
-        self.cuda = CudaCompiler(compiler.options)
-        self._subjects: dict[Type, Subject] = {}
+        self.cuda = CudaTarget(compiler.options)
+        self._subjects: dict[Type, ForestAnalysis] = {}
         self._scorers: dict[tuple[Any, ...], DeviceScorer] = {}
 
     def answerer(self, name: str) -> "_GpuAnswerer":
@@ -61,9 +61,9 @@ class _GpuEngine(Engine):
                 self._scorers[key] = DeviceScorer(self.cuda, subject, source, link)
             return self._scorers[key]
 
-    def _subject(self, type: Type) -> Subject:
+    def _subject(self, type: Type) -> ForestAnalysis:
         if type not in self._subjects:
-            self._subjects[type] = Subject(self.trained.forest, type, self.cuda.machine)
+            self._subjects[type] = ForestAnalysis(self.trained.forest, type, self.cuda.machine)
         return self._subjects[type]
 
 

@@ -1,10 +1,10 @@
 """The text of a scorer's program at each stage of compilation."""
 
-from bitgrove.compiler import STAGES, check_stage
 from bitgrove.dataflow.printer import print_graph
-from bitgrove.pipeline import DATAFLOW_PASSES
 from bitgrove.scorer import Scorer
 from bitgrove.scoring import scoring_graph
+from bitgrove.targets.cpu.target import STAGES, check_stage
+from bitgrove.targets.passes import DATAFLOW_PASSES
 
 # How many dataflow passes have run at each stage. For a repeated pass, its last run counts.
 _GRAPH_STAGES = {
@@ -17,7 +17,7 @@ _GRAPH_STAGES = {
 def explain(scorer: Scorer, stage: str, rows: int, threads: int) -> str:
     check_stage(stage, ("plan", *_GRAPH_STAGES, *STAGES, "html"))
     if stage == "html":
-        from bitgrove.report import html_report
+        from bitgrove.program.report import html_report
 
         plan = scorer.planner.explain(rows, threads)
         function = scorer.function(scorer.planner.plan(rows))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.targets.cpu.codegen import ALIGNMENT
+from bitgrove.loops.machine import CACHE_LINE as ALIGNMENT
 
 _FIRST_BYTES = 1 << 16
 

@@ -11,7 +11,7 @@ from typing import Any
 from bitgrove.loops.ops import C_MATHS, c_library, c_name
 from bitgrove.loops.types import F32, F64
 from bitgrove.runtime.cache import DiskCache
-from bitgrove.targets.llvm.toolchain import LOCK, Module, llvm
+from bitgrove.runtime.toolchain import LOCK, Module, llvm
 
 _MOST_OBJECTS = 256
 

@@ -9,7 +9,7 @@ from bitgrove.loops.types import Type
 from bitgrove.options import Options
 from bitgrove.traversal.lanes.strategy import Lanes
 from bitgrove.traversal.sliced.strategy import Sliced
-from bitgrove.traversal.strategy import Strategy, Subject
+from bitgrove.traversal.strategy import ForestAnalysis, Strategy
 from bitgrove.traversal.sums import common_tables
 from bitgrove.traversal.traversal import Traversal
 from bitgrove.traversal.walk.strategy import Hybrid, Walk
@@ -64,7 +64,7 @@ class Planner:
         self, forest: Forest, input_type: Type, machine: Machine, options: Options
     ) -> None:
         self.forest = forest
-        subject = Subject(forest, input_type, machine)
+        subject = ForestAnalysis(forest, input_type, machine)
         self.features = subject.splits.features
         sliced, hybrid, walk, lanes = (
             Sliced(subject),

@@ -20,7 +20,7 @@ from bitgrove.traversal.walk.nodes import LinkedNodes
 BLOCK_BYTES = 12 << 20
 
 
-class Subject:
+class ForestAnalysis:
     """A forest on a machine, with the analyses that strategies share."""
 
     def __init__(self, forest: Forest, input_type: Type, machine: Machine) -> None:
@@ -57,7 +57,7 @@ class Subject:
 class Strategy(ABC):
     name: str
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: ForestAnalysis) -> None:
         self.subject = subject
 
     def obstacle(self) -> str | None:

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.errors import InputError, OutOfRangeError
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import BOOL, F32, F64, I32, I64, U8, U16
 from bitgrove.options import Options
+from bitgrove.targets.cpu.target import CpuTarget
 from tests.targets.cpu import programs
 from tests.targets.cpu.hosts import each_cpu
 
@@ -13,7 +13,7 @@ from tests.targets.cpu.hosts import each_cpu
 def assert_agrees(cpu, program, *parameters, **options):
     function, arguments, expected = programs.interpreted(program, *parameters)
     got = programs.copy_of(arguments)
-    Compiler(Options(cpu=cpu, **options)).load(function)(got)
+    CpuTarget(Options(cpu=cpu, **options)).load(function)(got)
     programs.assert_same_arrays(got, expected)
 
 
@@ -53,7 +53,7 @@ def test_loops_and_branches_carry_variables():
             going.value = n.value != 1
         out[start] = steps.value
     steps = np.zeros(8, np.int64)
-    Compiler().load(b.finish())({"out": steps, "stop": 8})
+    CpuTarget().load(b.finish())({"out": steps, "stop": 8})
     assert steps.tolist() == [0, 0, 1, 7, 2, 5, 8, 16]
 
 
@@ -69,7 +69,7 @@ def checked_caller():
     b = Builder("caller")
     n = b.assume(b.scalar("n"), 1, 10**7, "out of range")
     b.call(callee, n=n, out=b.array("out", I64, writable=True))
-    return Compiler().load(b.finish())
+    return CpuTarget().load(b.finish())
 
 
 def test_failures_keep_their_identity_through_calls():

@@ -1,11 +1,11 @@
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.errors import OptionError
 from bitgrove.loops.builder import Builder
 from bitgrove.options import Options
+from bitgrove.runtime.toolchain import Host
 from bitgrove.targets.cpu import cpus
-from bitgrove.targets.llvm.toolchain import Host
+from bitgrove.targets.cpu.target import CpuTarget
 
 
 def test_an_unknown_name_is_refused_with_the_known_ones():
@@ -28,11 +28,11 @@ def test_code_that_the_host_cannot_run_is_refused(monkeypatch, name, reason):
     monkeypatch.setattr(cpus, "host_cpu", cpus.host_cpu.__wrapped__)
     assert cpus.host_cpu().level is cpus.AVX2
     with pytest.raises(OptionError, match=reason):
-        Compiler(Options(cpu=name)).load(Builder("refused").finish())
+        CpuTarget(Options(cpu=name)).load(Builder("refused").finish())
 
 
 @pytest.mark.parametrize("name", cpus.LEVELS)
 def test_llvm_knows_every_listed_name(name, capfd):
-    module = Compiler(Options(cpu=name)).whole_module(Builder("empty").finish())
+    module = CpuTarget(Options(cpu=name)).whole_module(Builder("empty").finish())
     assert "ret" in module.assembly()
     assert not capfd.readouterr().err

@@ -1,9 +1,9 @@
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.forest.evaluate import raw_scores
 from bitgrove.loops.types import F32, F64, U8, U16
 from bitgrove.options import Options
+from bitgrove.targets.cpu.target import CpuTarget
 from tests.targets.cpu import programs
 from tests.targets.cpu.foreign import needs_qemu, run_under_qemu, run_with_stand_ins
 from tests.traversal.support import STRATEGIES, assert_same_bits, case, whole_call
@@ -26,7 +26,7 @@ def run(compiler, function, arguments, folder):
 @pytest.mark.parametrize("type", [U8, U16, F32, F64], ids=str)
 def test_permutes(cpu, type, tmp_path):
     function, arguments, expected = programs.interpreted(programs.permutes, type)
-    run(Compiler(Options(cpu=cpu)), function, got := programs.copy_of(arguments), tmp_path)
+    run(CpuTarget(Options(cpu=cpu)), function, got := programs.copy_of(arguments), tmp_path)
     programs.assert_same_arrays(got, expected)
 
 

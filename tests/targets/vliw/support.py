@@ -8,7 +8,7 @@ import pytest
 from bitgrove.options import Options
 from bitgrove.targets.vliw.codegen import generate
 from bitgrove.targets.vliw.layout import Layout, span_of
-from bitgrove.vliw import VliwCompiler
+from bitgrove.targets.vliw.target import VliwTarget
 
 CASES = Path(__file__).parents[4] / "shared" / "vliw" / "cases"
 
@@ -21,7 +21,7 @@ def each_case(kind):
 
 def simulated(settings=None):
     """A `run` for `outcome`."""
-    compiler = VliwCompiler(Options(passes=settings or {}))
+    compiler = VliwTarget(Options(passes=settings or {}))
     return lambda function, arguments: compiler.load(function)(arguments)
 
 

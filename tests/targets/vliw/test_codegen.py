@@ -6,7 +6,6 @@ from operator import xor
 import numpy as np
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.errors import InputError, OptionError, OutOfRangeError, UnsupportedError
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
@@ -14,9 +13,10 @@ from bitgrove.loops.driver import Driver
 from bitgrove.loops.ops import RULES, Op
 from bitgrove.loops.types import BOOL, F32, I8, I16, I32, I64, U8, U32, U64
 from bitgrove.options import Options
-from bitgrove.pipeline import LOOP_PASSES
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.targets.passes import CPU_PASSES
 from bitgrove.targets.vliw.isa import MACHINE, SCRATCH_WORDS
-from bitgrove.vliw import VliwCompiler
+from bitgrove.targets.vliw.target import VliwTarget
 from tests.loops.random_programs import random_program
 from tests.loops.support import outcome
 from tests.targets.cpu.programs import awkward_values
@@ -34,12 +34,12 @@ def assert_agrees(function, arguments, *runs):
 
 
 def on_cpu(function, arguments):
-    Compiler().load(function)(arguments)
+    CpuTarget().load(function)(arguments)
 
 
 def as_vectors(function, arguments):
     """The CPU's passes make masks, shuffles and reductions, which SLP does not."""
-    passes = [each for each in LOOP_PASSES if each.name != "place-buffers"]
+    passes = [each for each in CPU_PASSES if each.name != "place-buffers"]
     unoptimised(Driver(MACHINE).run(passes, function), arguments)
 
 
@@ -161,7 +161,7 @@ def test_a_failed_check_raises_before_the_access_that_it_guards():
     at = b.scalar("at", I32)
     b.check(at < 4, "past the end", OutOfRangeError)
     b.array("out", I32, writable=True)[at] = at
-    run, out = VliwCompiler().load(b.finish()), np.zeros(4, np.int32)
+    run, out = VliwTarget().load(b.finish()), np.zeros(4, np.int32)
     run({"at": 3, "out": out})
     assert out.tolist() == [0, 0, 0, 3]
     with pytest.raises(OutOfRangeError, match="past the end"):
@@ -173,7 +173,7 @@ def test_sizes_and_strides_are_fixed_at_the_call():
     x, out, stride = b.array("x", I32), b.array("out", I32, writable=True), b.scalar("stride")
     with b.loop(0, b.scalar("count")) as i:
         out[i] = x[i * stride] * 3 + 1
-    run, base = VliwCompiler().load(b.finish()), np.arange(64, dtype=np.int32) - 20
+    run, base = VliwTarget().load(b.finish()), np.arange(64, dtype=np.int32) - 20
     for x in (base, base[:9], base[::-2], base[:0]):
         out = np.zeros(len(x), np.int32)
         machine = run({"x": x, "out": out, "stride": x.strides[0] // 4, "count": len(x)})
@@ -187,7 +187,7 @@ def test_a_call_writes_back_only_what_it_changed():
     b.pause()
     out[0] = True
     raw = np.array([7, 7, 7], np.uint8)
-    program = VliwCompiler().compile(b.finish()).program
+    program = VliwTarget().compile(b.finish()).program
     program.run({"out": raw.view(bool)}, on_pause=lambda _: raw.put(1, 0))
     assert raw.tolist() == [1, 0, 7]
 
@@ -220,7 +220,7 @@ def held_at_once(count):
 def test_a_program_that_cannot_fit_in_scratch_is_refused():
     assert_agrees(held_at_once(1504), {"data": np.arange(1504, dtype=np.uint32)}, simulated())
     with pytest.raises(UnsupportedError, match=f"words of scratch.*{SCRATCH_WORDS}"):
-        VliwCompiler().compile(held_at_once(1536))
+        VliwTarget().compile(held_at_once(1536))
 
 
 def test_more_literals_than_scratch_holds():
@@ -261,11 +261,11 @@ def test_what_the_machine_lacks_is_named(write, message):
     data = b.array("data", U32, writable=True, extent=1)
     data[0] = write(b, data[0])
     with pytest.raises(UnsupportedError, match=message):
-        VliwCompiler().compile(b.finish())
+        VliwTarget().compile(b.finish())
 
 
 def test_an_array_of_another_size_is_refused():
-    program = VliwCompiler().compile(held_at_once(8)).program
+    program = VliwTarget().compile(held_at_once(8)).program
     with pytest.raises(InputError, match="data must be 8 elements"):
         program.run({"data": np.zeros(9, np.uint32)})
 
@@ -273,11 +273,11 @@ def test_an_array_of_another_size_is_refused():
 @pytest.mark.parametrize("setting", ["slpp.enabled", "slp.width", "inline.enabled"])
 def test_unknown_passes_and_options_are_refused(setting):
     with pytest.raises(OptionError, match="unknown"):
-        VliwCompiler(Options(passes={setting: False}))
+        VliwTarget(Options(passes={setting: False}))
 
 
 def test_explain():
-    compiler, function = VliwCompiler(), held_at_once(8)
+    compiler, function = VliwTarget(), held_at_once(8)
     assert '"vload"' in compiler.explain(function, "asm")
     assert compiler.explain(function, "slp") == compiler.explain(function, "loops")
     with pytest.raises(OptionError, match="unknown stage 'llvm'"):

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bitgrove.compiler import Compiler
 from bitgrove.errors import InputError
 from bitgrove.options import Options
-from bitgrove.pipeline import VLIW_PASSES
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.targets.passes import VLIW_PASSES
 from bitgrove.targets.vliw.simulator import Simulator
-from bitgrove.vliw import VliwCompiler
+from bitgrove.targets.vliw.target import VliwTarget
 from tests.targets.vliw.support import each_case
 
 example = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "examples" / "tree_hash.py"))
@@ -21,7 +21,7 @@ STANDARD = 10, 16, 256, False
 
 @cache
 def compiled(shape, **settings):
-    compiler = VliwCompiler(Options(passes=settings))
+    compiler = VliwTarget(Options(passes=settings))
     compiler.verifies = shape != STANDARD  # which would take as long again
     return compiler.compile(example.tree_hash(*shape))
 
@@ -46,7 +46,7 @@ def test_golden_cases(case, target):
     shape = case["forest_height"], case["rounds"], batch, not case["zero_initial_indices"]
     run = compiled(shape).program.run if target == "vliw" else None
     memory = np.array(initial, np.uint32)
-    (run or Compiler().load(example.tree_hash(*shape)))({"memory": memory})
+    (run or CpuTarget().load(example.tree_hash(*shape)))({"memory": memory})
     final = initial[: -2 * batch] + case["expected_indices"] + case["expected_values"]
     assert memory.tolist() == final
 
@@ -97,7 +97,7 @@ def test_the_smallest_shapes(shape):
 
 
 def test_a_broken_assumption_raises_on_the_cpu():
-    run = Compiler().load(example.tree_hash(3, 2, 8))
+    run = CpuTarget().load(example.tree_hash(3, 2, 8))
     with pytest.raises(InputError, match="every start index must be 0"):
         run({"memory": example.random_memory(3, 2, 8, any_start=True, seed=0)})
 

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
-from bitgrove.dataflow.call import Piece
 from bitgrove.dataflow.registry import machine_type
+from bitgrove.dataflow.schema import LABEL, Storage, spell
+from bitgrove.inputs.call import Piece
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import I32, I64, U8, U64, Type
-from bitgrove.runtime.nested.schema import LABEL, Storage, spell
 
 T = TypeVar("T")
 Supplier = Callable[[Piece], Any]  # finds a parameter's argument

@@ -8,8 +8,8 @@ from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.lowering.memory import Cursor, Memory, Point
 from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.lowering.stencils import Reach, reach
+from bitgrove.dataflow.schema import Storage
 from bitgrove.loops.handles import Expr
-from bitgrove.runtime.nested.schema import Storage
 
 Body = Callable[[Point], None]
 Run = tuple[Expr, Expr]  # a start and a stop

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axis
 from bitgrove.dataflow.lowering.memory import Cursor, Memory, Point
+from bitgrove.dataflow.schema import LABEL, Storage
 from bitgrove.loops.handles import Expr
 from bitgrove.loops.machine import Machine
-from bitgrove.runtime.nested.schema import LABEL, Storage
 
 GROUP = 8
 

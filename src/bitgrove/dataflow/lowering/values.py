@@ -11,11 +11,11 @@ from bitgrove.dataflow.lowering.nests import Nests
 from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.lowering.stencils import shifted
 from bitgrove.dataflow.registry import FUNCTIONS, Site, machine_type, out_of_range
+from bitgrove.dataflow.schema import LABEL
 from bitgrove.errors import OutOfRangeError
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Expr, Variable
 from bitgrove.loops.machine import Machine
-from bitgrove.runtime.nested.schema import LABEL
 
 
 class Values:

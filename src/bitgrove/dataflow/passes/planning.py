@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.schema import Storage
 from bitgrove.loops.driver import Context
-from bitgrove.runtime.nested.schema import Storage
 
 
 def plan_axes(graph: g.Graph, context: Context) -> g.Graph:

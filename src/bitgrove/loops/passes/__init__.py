@@ -1,1 +1,1 @@
-"""Passes from LoopIR to LoopIR. `bitgrove.pipeline` lists them in order."""
+"""Passes from LoopIR to LoopIR. `bitgrove.targets.passes` lists them in order."""

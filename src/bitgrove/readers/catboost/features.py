@@ -10,9 +10,17 @@ from numpy.typing import NDArray
 
 from bitgrove.errors import ModelError
 from bitgrove.forest import limits
-from bitgrove.preprocessing import Preprocessing
-from bitgrove.preprocessing.coders import TextHash
-from bitgrove.preprocessing.steps import Branch, Forbid, Join, KeyPart, LookUp, OneHot, Statistics
+from bitgrove.forest.preprocessing import Preprocessing
+from bitgrove.forest.preprocessing.coders import TextHash
+from bitgrove.forest.preprocessing.steps import (
+    Branch,
+    Forbid,
+    Join,
+    KeyPart,
+    LookUp,
+    OneHot,
+    Statistics,
+)
 from bitgrove.readers.catboost.contents import Combination, Contents, Ctr
 
 _Feature = TypeVar("_Feature")

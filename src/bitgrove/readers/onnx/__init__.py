@@ -9,9 +9,9 @@ import numpy as np
 from bitgrove.errors import ArgumentTypeError, ModelError, UnsupportedError
 from bitgrove.forest import limits
 from bitgrove.forest import link as steps
+from bitgrove.forest.preprocessing import MAX_COLUMNS, Preprocessing
+from bitgrove.forest.preprocessing.steps import Arithmetic, Cast, Step
 from bitgrove.forest.trained import InputRules, Method, TrainedModel
-from bitgrove.preprocessing import MAX_COLUMNS, Preprocessing
-from bitgrove.preprocessing.steps import Arithmetic, Cast, Step
 from bitgrove.readers.objects import is_a
 from bitgrove.readers.onnx import ensembles
 from bitgrove.readers.onnx.attributes import Operator

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.preprocessing.steps import Cast, Forbid, LookUp, OneHot, Step
+from bitgrove.forest.preprocessing.steps import Cast, Forbid, LookUp, OneHot, Step
 from bitgrove.readers.sklearn.flow import Flow
 from bitgrove.readers.sklearn.words import plain_words
 

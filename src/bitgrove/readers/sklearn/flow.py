@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.errors import UnsupportedError
-from bitgrove.preprocessing.coders import Vocabulary, Word
-from bitgrove.preprocessing.steps import Branch, Join, Step
+from bitgrove.forest.preprocessing.coders import Vocabulary, Word
+from bitgrove.forest.preprocessing.steps import Branch, Join, Step
 from bitgrove.readers.sklearn.words import are_numbers, is_nan
 
 

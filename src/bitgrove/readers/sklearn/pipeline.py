@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from bitgrove.errors import ModelError, UnsupportedError
+from bitgrove.forest.preprocessing import Preprocessing
+from bitgrove.forest.preprocessing.steps import Unify, ZeroIsMissing
 from bitgrove.forest.trained import InputRules, TrainedModel
-from bitgrove.preprocessing import Preprocessing
-from bitgrove.preprocessing.steps import Unify, ZeroIsMissing
 from bitgrove.readers.sklearn.attributes import feature_names
 from bitgrove.readers.sklearn.flow import Flow, Text
 from bitgrove.readers.sklearn.transformers import is_identity, transform

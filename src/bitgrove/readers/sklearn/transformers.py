@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bitgrove.errors import ModelError, UnsupportedError
-from bitgrove.preprocessing.steps import Arithmetic, Cast, Equals, Replace, Unify
+from bitgrove.forest.preprocessing.steps import Arithmetic, Cast, Equals, Replace, Unify
 from bitgrove.readers.objects import is_a, require_fitted
 from bitgrove.readers.sklearn import encoders
 from bitgrove.readers.sklearn.attributes import require_unchanged, version

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bitgrove.errors import UnsupportedError
-from bitgrove.preprocessing.coders import Word
+from bitgrove.forest.preprocessing.coders import Word
 
 
 def plain_words(values: Iterable[Any]) -> list[Word]:

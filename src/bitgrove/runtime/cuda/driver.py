@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from bitgrove.errors import DeviceError, DeviceMemoryError
+from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.cuda.codegen import OLDEST_CARD
-from bitgrove.targets.llvm.toolchain import LOCK
 
 # The default stream's handle, in the driver, the array interface and DLPack alike.
 LEGACY_STREAM = 1

@@ -1,1 +1,1 @@
-"""Reads nested arguments in place, and builds nested results."""
+"""Holds a module path that released pickles name."""

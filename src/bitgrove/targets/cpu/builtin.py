@@ -7,8 +7,8 @@ The builtin's `self` is an array of words: `DIRECTORY`, and then a list of frame
 rows. A frame is `HEADER` and then the kernel's slots, of which four are filled in for each call.
 """
 
+from bitgrove.runtime.toolchain import Module
 from bitgrove.targets.cpu.cpus import host_cpu
-from bitgrove.targets.llvm.toolchain import Module
 
 SYMBOL = "answer_matrix"
 MOST_ROWS = 1024

@@ -10,10 +10,10 @@ from collections.abc import Container, Mapping, Sequence
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
 from bitgrove.loops.types import BOOL, I32, I64, Type
+from bitgrove.runtime.toolchain import Module
 from bitgrove.targets.cpu import permute
 from bitgrove.targets.cpu.cpus import AVX2, Cpu
 from bitgrove.targets.llvm.emitter import Emitter
-from bitgrove.targets.llvm.toolchain import Module
 from bitgrove.targets.llvm.writer import Reg, constant, llvm_type, mangled
 
 ALIGNMENT = 64  # of the arena, and so of all scratch

@@ -9,7 +9,7 @@ from functools import cache
 
 from bitgrove.errors import OptionError
 from bitgrove.loops.machine import Machine
-from bitgrove.targets.llvm.toolchain import host_description
+from bitgrove.runtime.toolchain import host_description
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.loops import ir, threads
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import I32, I64, U32, U64, Type
+from bitgrove.runtime.toolchain import Module
 from bitgrove.targets.llvm.emitter import Emitter
-from bitgrove.targets.llvm.toolchain import Module
 from bitgrove.targets.llvm.writer import Reg, llvm_type
 
 MACHINE = Machine("cuda", vector_bytes=4, vector_registers=255)

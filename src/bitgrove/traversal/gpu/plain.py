@@ -6,14 +6,14 @@ from bitgrove.loops import ir
 from bitgrove.loops.types import U32
 from bitgrove.traversal.gpu.rows import Row, descend
 from bitgrove.traversal.parameters import table
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 from bitgrove.traversal.sums import Work, common_tables, traversal_function
 from bitgrove.traversal.traversal import Layout, Traversal
 from bitgrove.traversal.walk.nodes import NodeFormat
 from bitgrove.traversal.walk.steps import Walker
 
 
-def plain_traversal(subject: Subject) -> Traversal:
+def plain_traversal(subject: ForestAnalysis) -> Traversal:
     layout, linked = subject.layout(1), subject.linked
     tables = {
         **common_tables(subject.forest, subject.splits),

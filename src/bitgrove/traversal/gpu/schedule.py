@@ -7,7 +7,7 @@ import numpy as np
 from bitgrove.loops.threads import WARP
 from bitgrove.loops.types import U32, Type
 from bitgrove.traversal.parameters import Tables, table
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 from bitgrove.traversal.sums import common_tables
 from bitgrove.traversal.traversal import Layout
 from bitgrove.traversal.walk.kernel import top_tables
@@ -59,7 +59,7 @@ class BlockPlan:
 
     def __init__(
         self,
-        subject: Subject,
+        subject: ForestAnalysis,
         shared_limit: int,
         block_rows: int | None = None,
         slices: bool = False,

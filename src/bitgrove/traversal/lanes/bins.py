@@ -8,7 +8,7 @@ from bitgrove.loops.types import I8, I64, U16, U32
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.shapes import Indices
 from bitgrove.traversal.splits import rank_in_bytes
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 from bitgrove.traversal.sums import Work
 
 FAN = 16  # a bin is found in one or two comparisons with this many limits each
@@ -38,7 +38,7 @@ def bin_keys(work: Work, keys: Array, size: int) -> Expr:
 class Bins:
     """Of the columns that some numeric `nodes` test, the `most` that rows are likeliest to meet."""
 
-    def __init__(self, subject: Subject, nodes: Indices, most: int) -> None:
+    def __init__(self, subject: ForestAnalysis, nodes: Indices, most: int) -> None:
         self._word = subject.linked.format.word
         limit, link = subject.linked.words[nodes].T
         source = link.astype(np.int64) & (1 << subject.linked.child_shift) - 1

@@ -8,7 +8,7 @@ from bitgrove.traversal.lanes.bins import Bins
 from bitgrove.traversal.lanes.tops import Crossing, TopFormat
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.shapes import Indices
-from bitgrove.traversal.strategy import Subject
+from bitgrove.traversal.strategy import ForestAnalysis
 
 _MOST_FLAG_BYTES = 8 << 20
 
@@ -16,7 +16,9 @@ _MOST_FLAG_BYTES = 8 << 20
 class Tops:
     """The top of every tree, as far as its tests fit in `most_bins` columns and in the flags."""
 
-    def __init__(self, subject: Subject, crossing: Crossing, depth: int, most_bins: int) -> None:
+    def __init__(
+        self, subject: ForestAnalysis, crossing: Crossing, depth: int, most_bins: int
+    ) -> None:
         self.subject, self.lanes = subject, subject.machine.vector_bytes
         shapes, splits = subject.shapes, subject.splits
         self.n_trees = len(shapes.roots) + -len(shapes.roots) % self.lanes
@@ -115,7 +117,7 @@ class Tops:
         }
 
 
-def _addends(subject: Subject) -> Tables:
+def _addends(subject: ForestAnalysis) -> Tables:
     """For each output, the trees that add to it."""
     forest = subject.forest
     group = (forest.tree_group[:, None] + np.arange(forest.leaf_width)).ravel()

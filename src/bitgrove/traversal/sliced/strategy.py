@@ -20,7 +20,7 @@ from bitgrove.traversal.sliced.schedule import (
     SlicedSchedule,
 )
 from bitgrove.traversal.sliced.tree_tables import ANY_SHAPE_COST, SlicedTrees
-from bitgrove.traversal.strategy import Strategy, Subject, rows_that_fit
+from bitgrove.traversal.strategy import ForestAnalysis, Strategy, rows_that_fit
 
 _MOST_BITMAP_BYTES = 4 << 20
 _LOOKUP_CYCLES = 0.7  # of a leaf in memory
@@ -29,7 +29,7 @@ _LOOKUP_CYCLES = 0.7  # of a leaf in memory
 class Slicing:
     """How best to slice the nodes of a forest that are `inner`."""
 
-    def __init__(self, subject: Subject, inner: Mask, most_planes: int = 16) -> None:
+    def __init__(self, subject: ForestAnalysis, inner: Mask, most_planes: int = 16) -> None:
         self.subject, self.machine = subject, subject.machine
         self.trees = SlicedTrees(subject.shapes, subject.splits, inner, most_planes)
         self.tests = self.trees.tests

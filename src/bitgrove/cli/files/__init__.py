@@ -1,0 +1,117 @@
+"""Streams tables from and to files, in memory that does not grow with them."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any, cast
+
+import pyarrow as pa
+
+from bitgrove.cli.files.binary import ArrowReader, NumPyReader, ParquetReader
+from bitgrove.cli.files.delimited import DelimitedReader
+from bitgrove.cli.files.reader import Hints, Note, Reader
+from bitgrove.errors import Error, FileError, InputError, MissingFileError
+
+STANDARD_STREAM = Path("-")
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_FOREIGN = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or an archive; save the table as CSV",
+    rb"\x80[\x02-\x05]": "a pickle; save the table as Parquet or CSV",
+    rb'\s*(\[\s*)?\{\s*"': "JSON; save the table as Parquet or CSV",
+}
+_DAMAGE = (pa.ArrowException, ValueError, EOFError, OSError, zlib.error, lzma.LZMAError, TokenError)
+
+
+@contextmanager
+def open_reader(path: Path, hints: Hints, note: Note) -> Iterator[Reader]:
+    """The format is told from the content, not the name."""
+    with ExitStack() as stack:
+        stream = sys.stdin.buffer if path == STANDARD_STREAM else stack.enter_context(_open(path))
+        with reading():
+            reader = _reader(stream, path.is_file(), stack, hints, note)
+        yield reader
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Turns the complaints of parsers and decompressors into one kind."""
+    try:
+        yield
+    except Error:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"it is damaged or cut short: {error!s:.300}") from None
+
+
+def _open(path: Path) -> IO[bytes]:
+    try:
+        return open(path, "rb")
+    except FileNotFoundError:
+        raise MissingFileError(f"the data file {path} does not exist") from None
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _reader(stream: IO[bytes], is_file: bool, stack: ExitStack, hints: Hints, note: Note) -> Reader:
+    head, stream = _peek(stream, is_file)
+    for magic, decompress in _DECOMPRESSORS.items():
+        if re.match(magic, head):
+            is_file = False
+            head, stream = _peek(stack.enter_context(decompress(stream)), is_file)
+            break
+    for magic, kind in _FOREIGN.items():
+        if re.match(magic, head):
+            raise InputError(f"it is {kind}")
+    if head.startswith(b"\xff\xff\xff\xff"):
+        return ArrowReader(stream, is_stream=True)
+    if not re.match(rb"PAR1[\x00\x15]|ARROW1\0|\x93NUMPY", head):
+        return DelimitedReader(stream, hints, note)
+
+    if not is_file:  # these formats are not read from front to back
+        copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="bitgrove-"))  # noqa: SIM115
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        stream = copy
+    if head.startswith(b"\x93"):
+        return NumPyReader(stream)
+    file = stack.enter_context(pa.OSFile(stream.name))
+    return ParquetReader(file) if head.startswith(b"PAR1") else ArrowReader(file, is_stream=False)
+
+
+def _peek(stream: IO[bytes], can_rewind: bool) -> tuple[bytes, IO[bytes]]:
+    head = stream.read(16)
+    if can_rewind:
+        stream.seek(0)
+        return head, stream
+    return head, cast(IO[bytes], io.BufferedReader(_Rejoined(head, stream)))
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream, with what was already read from it put back in front."""
+
+    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+        self.head, self.rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        # One system call at a time, or a signal between two would wait for the rest to come.
+        data = self.head.read(len(buffer)) or cast(io.BufferedIOBase, self.rest).read1(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,1 @@
+"""Reads the columns of files' and clusters' batches."""

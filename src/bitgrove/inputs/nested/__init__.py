@@ -1,0 +1,1 @@
+"""Reads nested arguments in place, and builds nested results."""

@@ -1,0 +1,241 @@
+"""Arrow's types and buffers. pyarrow is imported only once there is Arrow data."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.dataflow.schema import (
+    LABEL,
+    Array,
+    Blank,
+    DType,
+    Opaque,
+    Path,
+    Record,
+    Scalar,
+    Schema,
+    Storage,
+    spell,
+)
+from bitgrove.dataflow.time_units import arrow_unit
+from bitgrove.errors import ArgumentTypeError, InputError
+from bitgrove.inputs.tables.decimals import decimals_as_floats
+
+_CHECKED_AT_ONCE = 1 << 16  # offsets, which bounds the memory that checking them takes
+
+
+def is_exported(value: Any) -> bool:
+    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+
+
+@contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
+        raise InputError(f"{spell(path)} is damaged: {error}") from None
+
+
+def chunked(value: Any, path: Path, type: Any = None) -> Any:
+    import pyarrow as pa
+
+    library = value.__class__.__module__.partition(".")[0]
+    if isinstance(value, list | tuple) and value and is_dataclass(value[0]):
+        value = [asdict(item) if is_dataclass(item.__class__) else item for item in value]
+    try:
+        if library == "pandas" or not is_exported(value):
+            value = pa.array(value, type)
+        elif not isinstance(value, pa.Array | pa.ChunkedArray):
+            value = (pa.chunked_array if hasattr(value, "__arrow_c_stream__") else pa.array)(value)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise ArgumentTypeError(f"{spell(path)} cannot be read as one type: {error}") from None
+    with damage_reported(path):
+        value.validate()
+    return value if isinstance(value, pa.ChunkedArray) else pa.chunked_array([value])
+
+
+def from_numpy(array: NDArray[Any], path: Path) -> Any:
+    """Text, objects or a masked array, flat and in C order."""
+    import pyarrow as pa
+
+    flat = array.reshape(-1)
+    if flat.dtype.kind not in "OUT":
+        return chunked(pa.array(np.ma.getdata(flat), mask=np.ma.getmaskarray(flat)), path)
+    items = flat.tolist()
+    if any(isinstance(item, str | list | dict) for item in items):  # pandas writes NaN for null
+        items = [None if isinstance(item, float) and item != item else item for item in items]
+    return chunked(items, path, None if flat.dtype.kind == "O" else pa.string())
+
+
+def schema_of(type: Any, chunks: Sequence[Any], in_null_record: bool = False) -> Schema:
+    import pyarrow as pa
+
+    kinds, nullable = pa.types, in_null_record or any(chunk.null_count for chunk in chunks)
+    if kinds.is_null(type):
+        return Blank()
+    if kinds.is_struct(type):
+        fields = {
+            field.name: schema_of(field.type, [chunk.field(k) for chunk in chunks], nullable)
+            for k, field in enumerate(type)
+        }
+        twice = (name for name in fields if type.get_field_index(name) < 0)
+        fields |= dict.fromkeys(list(twice), Opaque("two fields have this name"))
+        return Record(tuple(fields.items()))
+    if kinds.is_list(type) or kinds.is_large_list(type) or kinds.is_fixed_size_list(type):
+        items = [chunk.values for chunk in chunks]
+        if kinds.is_fixed_size_list(type) and not nullable:
+            return Array(schema_of(type.value_type, items), size=type.list_size)
+        return Array(schema_of(type.value_type, items), offsets=_offset_type(type))
+    if kinds.is_dictionary(type):
+        nullable = nullable or any(chunk.dictionary.null_count for chunk in chunks)
+        if is_text(type.value_type):
+            return Scalar(LABEL, nullable=nullable, codes=_dtype(type.index_type))
+        type = type.value_type
+    if is_text(type):
+        return Scalar(LABEL, nullable=nullable)
+    if kinds.is_boolean(type):
+        return Scalar(np.dtype(bool), Storage.BITS, nullable)
+    if kinds.is_decimal(type) or kinds.is_floating(type) or _is_whole(type):
+        return Scalar(_dtype(type), nullable=nullable, time=arrow_unit(type))
+    return Opaque(f"it holds Arrow's {type}")
+
+
+def is_text(type: Any) -> bool:
+    return str(type) in ("string", "large_string", "string_view")
+
+
+def _is_whole(type: Any) -> bool:
+    from pyarrow import types
+
+    return bool(types.is_integer(type) or (types.is_temporal(type) and type.bit_width <= 64))
+
+
+def _dtype(type: Any) -> DType:
+    from pyarrow import types
+
+    if _is_whole(type):
+        return np.dtype(f"{'u' if types.is_unsigned_integer(type) else 'i'}{type.bit_width // 8}")
+    return np.dtype("f4" if types.is_floating(type) and type.bit_width < 64 else "f8")
+
+
+def _offset_type(type: Any) -> DType:
+    from pyarrow import types
+
+    return np.dtype(np.int32 if types.is_list(type) else np.int64)
+
+
+def field(records: Any, name: str) -> Any:
+    """A field of a null record is null."""
+    if str(records.type) == "null":
+        return records
+    index = records.type.get_field_index(name)
+    return records.flatten()[index] if records.null_count else records.field(index)
+
+
+def rectangular_items(lists: Any) -> Any:
+    """None for lists that need offsets."""
+    size = getattr(lists.type, "list_size", None)
+    if size is None or lists.null_count:
+        return None
+    return lists.values.slice(lists.offset * size, len(lists) * size)
+
+
+def open_lists(lists: Any, path: Path) -> tuple[NDArray[Any], Any]:
+    """Checked offsets, and just the items between the first and last. A null list is empty."""
+    import pyarrow as pa
+
+    if pa.types.is_null(lists.type):
+        return np.zeros(len(lists) + 1, np.int64), lists[:0]
+    dtype = _offset_type(lists.type)
+    if not len(lists):
+        return np.zeros(1, dtype), lists.values[:0]
+    if pa.types.is_fixed_size_list(lists.type):
+        offsets = (np.arange(len(lists) + 1) + lists.offset) * lists.type.list_size
+    else:
+        offsets = _view(lists, dtype, len(lists) + 1)
+    first, last = int(offsets[0]), int(offsets[-1])
+    if not (0 <= first <= last <= len(lists.values) and _ascends(offsets)):
+        raise InputError(f"{spell(path)} has broken offsets: they must ascend within its items")
+    items = lists.flatten() if lists.null_count else lists.values.slice(first, last - first)
+    if len(items) < last - first:  # null lists hide some items
+        lengths = np.diff(offsets) * lists.is_valid().to_numpy(zero_copy_only=False)
+        offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(dtype)
+    return offsets, items
+
+
+def _ascends(offsets: NDArray[Any]) -> bool:
+    for start in range(0, len(offsets), _CHECKED_AT_ONCE):
+        part = offsets[start : start + _CHECKED_AT_ONCE + 1]
+        if (part[1:] < part[:-1]).any():
+            return False
+    return True
+
+
+def _view(array: Any, dtype: DType, count: int) -> NDArray[Any]:
+    if not count:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, count, array.offset * dtype.itemsize)
+
+
+def decoded(array: Any, path: Path) -> Any:
+    """Without a dictionary, unless it is one of strings that are never null."""
+    from pyarrow import types
+
+    if not types.is_dictionary(array.type):
+        return array
+    with damage_reported(path):
+        array.validate(full=True)
+    if not is_text(array.type.value_type):
+        return array.dictionary_decode()
+    if array.dictionary.null_count:
+        return array.dictionary_decode().dictionary_encode().cast(array.type)
+    return array
+
+
+def numbers(array: Any) -> NDArray[Any]:
+    import pyarrow as pa
+
+    dtype = _dtype(array.type)
+    if pa.types.is_decimal(array.type):
+        array = decimals_as_floats(array)
+    elif pa.types.is_float16(array.type):
+        array = array.cast(pa.float32())
+    return _view(array, dtype, len(array))
+
+
+def bits(array: Any, validity: bool) -> tuple[NDArray[np.uint8], int]:
+    """A bitmap, and the number of its first bit."""
+    bitmap = array.buffers()[0 if validity else 1]
+    if bitmap is None or not len(array):
+        return np.full(len(array) // 8 + 1, 255, np.uint8), 0
+    return np.frombuffer(bitmap, np.uint8), array.offset
+
+
+def dictionary(array: Any, path: Path) -> tuple[NDArray[Any], list[str]]:
+    """Each string's position in a list of the distinct ones."""
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(array.type):
+        with damage_reported(path):
+            array.validate(full=True)
+        if str(array.type) == "string_view":
+            array = array.cast(pa.large_string())
+        array = array.dictionary_encode()
+    return numbers(array.indices), array.dictionary.to_pylist()
+
+
+def type_of(schema: Schema) -> Any:
+    import pyarrow as pa
+
+    if isinstance(schema, Array):
+        return pa.list_(type_of(schema.item), -1 if schema.size is None else schema.size)
+    if isinstance(schema, Record):
+        return pa.struct({name: type_of(each) for name, each in schema.fields})
+    assert isinstance(schema, Scalar)
+    return pa.string() if schema.dtype == LABEL else pa.from_numpy_dtype(schema.dtype)

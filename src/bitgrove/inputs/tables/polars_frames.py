@@ -1,0 +1,106 @@
+"""Polars, whose buffers are in Arrow's layout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.inputs.tables.c_stream import exported_runs
+from bitgrove.inputs.tables.column import (
+    FLOAT64,
+    KIND_OF,
+    Coded,
+    Column,
+    DType,
+    Family,
+    Frame,
+    Holds,
+    Labels,
+    Run,
+    is_fragmented,
+    is_small,
+    null_run,
+    picked,
+)
+
+# By the name of a type's class.
+_STORED = {dtype.name.title().replace("Uint", "UInt"): dtype for dtype in KIND_OF}
+_STORED["Boolean"] = _STORED.pop("Bool")
+_HOLDS = {
+    **dict.fromkeys([*_STORED, "Float16", "Int128", "UInt128", "Decimal"], Holds.NUMBERS),
+    **dict.fromkeys(["Categorical", "Enum"], Holds.CATEGORIES),
+    **dict.fromkeys(["String", "Binary"], Holds.TEXT),
+    "Null": Holds.NOTHING,
+}
+_FLOATS = {"Float32", "Float64"}
+
+
+def polars_frame(frame: Any) -> Frame:
+    rows, width = frame.shape
+
+    def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
+        if not (may_widen and is_small(rows, width)):
+            return None
+        types = {type(dtype).__name__ for dtype in frame.dtypes}
+        # Without a float among them, Polars may find no common type that NumPy has.
+        if types <= _STORED.keys() and types & _FLOATS:
+            return picked(frame.to_numpy(), positions)
+        return None
+
+    return Frame(
+        Family.ARROW, width, frame.columns, rows, lambda k: PolarsColumn(frame.to_series(k)), matrix
+    )
+
+
+class PolarsColumn(Column):
+    null = None
+
+    def __init__(self, series: Any) -> None:
+        self.series, self.rows, self.type = series, len(series), type(series.dtype).__name__
+        self.holds = _HOLDS.get(self.type, Holds.OTHER)
+        self.dtype = _STORED.get(self.type, FLOAT64)
+        self.has_own_codes = self.type == "Enum"
+        self.fragmented = is_fragmented(self.rows, series.n_chunks())
+        readable = self.type in _STORED or self.holds is Holds.CATEGORIES
+        self.in_place = readable and not self.fragmented
+
+    def describe(self) -> str:
+        return "text" if self.holds is Holds.TEXT else f"values of type {self.series.dtype}"
+
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+        if self.holds is Holds.NOTHING:
+            return [null_run(stop - start)]
+        series = self._slice(start, stop)
+        if self.type == "Decimal":  # text rounds once, where the cast of Polars 1 rounds twice
+            series = series.cast(str)
+        series = series if self.type in _STORED else series.cast(float)
+        return exported_runs(series, self.dtype, stop - start)
+
+    def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
+        import polars as pl
+
+        series = self._slice(start, stop)
+        if self.type == "Enum" and declared:
+            labels = Labels(series.dtype.categories.to_list())
+        elif self.holds is Holds.CATEGORIES:
+            # A Categorical shares its categories with unrelated columns, so it declares none.
+            used = series.unique().drop_nulls()
+            labels = Labels(used.to_list(), np.array(used.to_physical().to_list(), np.int64))
+        else:
+            used = series.unique().drop_nulls()
+            labels = Labels(used.to_list())
+            if self.type == "String":
+                series = series.cast(pl.Enum(used))
+            elif labels.values:
+                series = series.replace_strict(used, range(len(used)), return_dtype=pl.Int32)
+            else:
+                series = series.cast(pl.Int32)
+        codes = series.to_physical()
+        dtype = _STORED[type(codes.dtype).__name__]
+        return [(run, labels) for run in exported_runs(codes, dtype, stop - start)]
+
+    def _slice(self, start: int, stop: int) -> Any:
+        whole = stop - start == self.rows
+        series = self.series if whole else self.series.slice(start, stop - start)
+        return series.rechunk() if self.fragmented else series

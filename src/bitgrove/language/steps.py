@@ -1,0 +1,137 @@
+"""Lowers preprocessing to dataflow nodes: elementwise maps, and gathers from constant tables."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, broadcast, constant, mapped
+from bitgrove.dataflow.registry import FUNCTIONS, Function, Kind, check
+from bitgrove.forest.preprocessing import Preprocessing
+from bitgrove.language.hash_table import hash_table
+from bitgrove.loops.types import I64
+
+Operand = Node | np.generic
+
+_COMPARISONS = (np.equal, np.not_equal, np.greater, np.greater_equal, np.less_equal)
+_DOUBLE = np.dtype(np.float64)
+_NAN_BITS = np.float64(math.nan).view(np.int64)
+# Whole keys index a table directly while it has no more entries than this, and four for each key.
+_SPARE_ENTRIES = 1024
+
+_BITS = Function(
+    "bits",
+    Kind.ELEMENTWISE,
+    lambda _: (_DOUBLE, INDEX),
+    evaluate=lambda _, x: x.view(np.int64),
+    emit=lambda _, x: x.reinterpret(I64),
+)
+
+
+class GraphOperations:
+    """The operations of `preprocessing/operations.py`, on nodes that have `axes`."""
+
+    def __init__(self, axes: Axes = ()) -> None:
+        self.axes = axes
+        self.requirements: list[tuple[Node, str]] = []
+        # Worth a column of their own: what a search finds, since many features may read it, and a
+        # combined key, since keys of all shapes can then share the code of one search.
+        self.kept: set[Node] = set()
+
+    def apply(self, function: np.ufunc, *operands: Operand) -> Node:
+        dtype = BOOL if function in _COMPARISONS else operands[0].dtype
+        return self.map(FUNCTIONS[function.__name__], dtype, *operands)
+
+    def where(self, condition: Operand, x: Operand, y: Operand) -> Node:
+        return self.map(FUNCTIONS["where"], x.dtype, condition, x, y)
+
+    def cast(self, x: Operand, dtype: DTypeLike) -> Node:
+        return self.map(FUNCTIONS["cast"], np.dtype(dtype), x)
+
+    def map(self, function: Function, dtype: np.dtype[Any], *operands: Operand) -> Node:
+        nodes = [x if isinstance(x, Node) else constant(x, x.dtype) for x in operands]
+        return mapped(function, dtype, self.axes, nodes)
+
+    def take(self, table: NDArray[np.float64], position: Node) -> Node:
+        return self._gather(table, self.cast(position, np.int32))
+
+    def require(self, condition: Node, complaint: str) -> None:
+        self.requirements.append((condition, complaint))
+
+    def look_up(
+        self, keys: NDArray[Any], values: NDArray[np.float64], default: float, x: Node
+    ) -> Node:
+        if keys.dtype.kind != "f":
+            self.kept.add(x)
+            found = self._hashed(keys, values, default, x)
+        elif _are_compact(keys[~np.isnan(keys)]):
+            found = self._indexed(keys, values, default, x)
+        else:
+            # Adding zero leaves no negative zero, so that equal numbers have equal bits.
+            key_bits = np.where(np.isnan(keys), _NAN_BITS, (keys + 0.0).view(np.int64))
+            bits = self.map(_BITS, INDEX, self.apply(np.add, x, np.float64(0)))
+            found = self._hashed(key_bits, values, default, self._if_nan(x, _NAN_BITS, bits))
+        self.kept.add(found)
+        return found
+
+    def _indexed(
+        self, keys: NDArray[np.float64], values: NDArray[np.float64], default: float, x: Node
+    ) -> Node:
+        """The table has entries for other numbers, for NaN, and then for each whole number."""
+        numbers = keys[~np.isnan(keys)]
+        low, high = numbers.min(), numbers.max()
+        table = np.full(int(high - low) + 3, default, np.float64)
+        table[np.where(np.isnan(keys), 1, keys - (low - 2)).astype(np.int64)] = values
+        listed = self.apply(np.equal, x, self.apply(np.floor, x))
+        for comparison, bound in ((np.greater_equal, low), (np.less_equal, high)):
+            listed = self.apply(np.bitwise_and, listed, self.apply(comparison, x, bound))
+        unlisted = self._if_nan(x, np.float64(1), np.float64(0))
+        return self.take(table, self.where(listed, self.apply(np.subtract, x, low - 2), unlisted))
+
+    def _hashed(
+        self, keys: NDArray[np.int64], values: NDArray[np.float64], default: float, key: Node
+    ) -> Node:
+        table = hash_table(keys)
+        # Empty slots repeat the first key and its value, which is right for whoever matches them.
+        entries = np.maximum(table.entries, 0)
+        slot_keys, slot_values = np.append(keys, 0)[entries], np.append(values, default)[entries]
+        high = self.apply(np.right_shift, key, np.int64(32))
+        high = self.apply(np.bitwise_and, high, np.int64(0xFFFFFFFF))
+        folded = self.apply(np.bitwise_xor, key, high)
+        found: Operand = np.int64(len(entries))
+        for multiplier in table.multipliers:
+            slot = self.apply(np.multiply, folded, multiplier)
+            slot = self.apply(np.right_shift, slot, table.shift)
+            slot = self.apply(np.bitwise_and, slot, table.mask)
+            matches = self.apply(np.equal, self._gather(slot_keys, slot), key)
+            found = self.where(matches, slot, found)
+        return self._gather(np.append(slot_values, default), self.cast(found, INDEX))
+
+    def _if_nan(self, x: Node, then: Operand, otherwise: Operand) -> Node:
+        return self.where(self.apply(np.not_equal, x, x), then, otherwise)
+
+    def _gather(self, values: NDArray[Any], index: Node) -> Node:
+        along = (Axis("entries", size=len(values)),)
+        table = Table(values.dtype, along, values=values)
+        return Gather(values.dtype, self.axes, (table, index), along=along, bounds="trust")
+
+
+def feature_nodes(preprocessing: Preprocessing, inputs: Sequence[Node], axes: Axes) -> list[Node]:
+    """The float64 features of a model inside a kernel. Each depends on all checks of the row."""
+    ops = GraphOperations(axes)
+    doubles = [ops.cast(broadcast(x, axes), _DOUBLE) for x in inputs]
+    features = preprocessing.features(ops, doubles, [x.dtype for x in inputs])
+    if not ops.requirements:
+        return features
+    passed: Operand = np.True_
+    for condition, complaint in ops.requirements:
+        passed = ops.apply(np.bitwise_and, passed, ops.map(check(complaint), BOOL, condition))
+    return [ops.where(passed, feature, np.float64(math.nan)) for feature in features]
+
+
+def _are_compact(keys: NDArray[np.float64]) -> bool:
+    whole = len(keys) > 0 and bool(((keys == np.floor(keys)) & (np.abs(keys) < 2**52)).all())
+    return whole and bool(np.ptp(keys) < _SPARE_ENTRIES + 4 * len(keys))

@@ -1,0 +1,1 @@
+"""From a traced graph to something that runs, explains, saves and exports."""

@@ -1,0 +1,136 @@
+"""One LoopIR function for all that a model exports, over one block of constant tables."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.features.program import lower
+from bitgrove.features.source import FeatureSource
+from bitgrove.forest.link import Link
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.loops import ir
+from bitgrove.loops.builder import Builder
+from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.types import F64, U8, Type
+from bitgrove.scorer import Scorer
+from bitgrove.targets.cpu.codegen import ALIGNMENT
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.traversal.planner import Plan, Planner
+from bitgrove.traversal.sources import Source
+from bitgrove.traversal.sources.matrix import MatrixSource
+
+# A plan is left out, with its code and tables, if the others are always within this of it.
+_CLOSE_ENOUGH = 1.02
+_BATCH_SIZES = sorted({round(2 ** (eighth / 8)) for eighth in range(22 * 8)})
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One function of the C interface."""
+
+    method: str
+    input: Type
+    link: Link
+
+    def symbol(self, prefix: str) -> str:
+        return f"{prefix}_{self.method}_{self.input}"
+
+
+class Tables:
+    """Arrays end to end, each on a cache line. Plans share most of theirs."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self._offsets: dict[bytes, int] = {}
+
+    def offset(self, array: NDArray[Any]) -> int:
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        digest = hashlib.sha256(content).digest()
+        if digest not in self._offsets:
+            self._offsets[digest] = len(self.data)
+            self.data += content
+            self.data += bytes(-len(self.data) % ALIGNMENT)
+        return self._offsets[digest]
+
+
+def library_kernel(
+    trained: TrainedModel, compiler: CpuTarget, entries: Sequence[Entry]
+) -> tuple[ir.Function, bytearray]:
+    """A kernel of `(entry, tables, matrix, rows, out)`, and the tables to pass it."""
+    b, tables = Builder("choose_kernel"), Tables()
+    number, constants = b.scalar("entry"), b.array("tables", U8)
+    matrix, rows, out = b.array("matrix", U8), b.scalar("rows"), b.array("out", U8, writable=True)
+    planners: dict[Type, Planner] = {}
+    for n, entry in enumerate(entries):
+        type = F64 if trained.preprocessing else entry.input
+        if type not in planners:
+            planners[type] = Planner(trained.forest, type, compiler.machine, compiler.options)
+        planner, plans = planners[type], useful_plans(planners[type])
+        scorer = Scorer(compiler, planner, _source(trained, compiler, planner, entry), entry.link)
+        call = {
+            "matrix": matrix,
+            "row_stride": trained.n_inputs * entry.input.size,
+            "column_stride": entry.input.size,
+            "start": 0,
+            "stop": rows,
+            "out": out.view(0, Type.of(entry.link.dtype)),
+        }
+        with b.when(number == n):
+            best = _cheapest(b, plans, rows)
+            for position, plan in enumerate(plans):
+                with b.when(best == position):
+                    arguments = {**scorer.model_arguments(plan), **call}
+                    _call(b, scorer.function(plan), arguments, constants, tables)
+    return b.finish(), tables.data
+
+
+def useful_plans(planner: Planner) -> list[Plan]:
+    """Few plans that together serve every size of batch about as well as all would."""
+    cycles = np.array([[plan.cycles(rows) for rows in _BATCH_SIZES] for plan in planner.plans])
+    wins = np.bincount(cycles.argmin(axis=0), minlength=len(cycles))
+    always = {cycles[:, 0].argmin(), cycles[:, -1].argmin()}  # for one row, and in bulk
+    kept = np.flatnonzero(wins).tolist()
+    for candidate in sorted(set(kept) - always, key=lambda plan: wins[plan]):
+        others = [plan for plan in kept if plan != candidate]
+        if (cycles[others].min(axis=0) <= _CLOSE_ENOUGH * cycles.min(axis=0)).all():
+            kept = others
+    return [planner.plans[plan] for plan in kept]
+
+
+def _source(trained: TrainedModel, compiler: CpuTarget, planner: Planner, entry: Entry) -> Source:
+    matrix = MatrixSource(entry.input, compiler.machine.vector_bytes)
+    if not trained.preprocessing:
+        return matrix
+    dtypes = [entry.input.dtype] * trained.n_inputs
+    used = planner.for_rows(1).features
+    return FeatureSource(matrix, lower(trained.preprocessing, dtypes, used))
+
+
+def _cheapest(b: Builder, plans: Sequence[Plan], rows: Expr) -> Expr:
+    """`Planner.plan` at run time: the position of the plan with the fewest cycles."""
+    best, least = b.const(0), b.const(np.inf, F64)
+    for position, plan in enumerate(plans):
+        per_block, per_row = plan.strategy.cycles(plan.block_rows)
+        blocks = (rows + (plan.block_rows - 1)) // plan.block_rows
+        cycles = blocks.to(F64) * float(per_block) + rows.to(F64) * float(per_row)
+        better = cycles < least
+        best, least = b.select(better, position, best), b.select(better, cycles, least)
+    return best
+
+
+def _call(
+    b: Builder, function: ir.Function, given: Mapping[str, Any], constants: Array, tables: Tables
+) -> None:
+    arguments = {}
+    for param in function.params:
+        argument = given[param.name]
+        if isinstance(argument, np.ndarray) and isinstance(param, ir.Buffer):
+            argument = constants.view(tables.offset(argument), param.type)
+        elif not isinstance(argument, Expr | Array):
+            argument = b.const(argument, param.type)
+        arguments[param.name] = argument
+    b.call(function, **arguments)

@@ -1,0 +1,123 @@
+"""Saved files: a `TrainedModel` as plain data, laid out as `docs/saved-files.md` describes."""
+
+import hashlib
+import json
+import os
+import stat
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from bitgrove.errors import (
+    ArgumentTypeError,
+    FileError,
+    MissingFileError,
+    ModelError,
+    UnsupportedError,
+)
+from bitgrove.forest import limits
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.program.saved.checks import check_model
+from bitgrove.program.saved.values import ALIGNMENT, Decoder, Encoder
+from bitgrove.readers import file_content
+from bitgrove.readers.document import load_json
+from bitgrove.runtime.files import write_atomically
+
+__all__ = ["from_bytes", "is_saved", "read", "to_bytes", "write"]
+
+MAGIC = b"\x89BGROVE\n"
+VERSION = 1
+
+_PREAMBLE = struct.Struct("<8sQQQ")  # the magic, the version, the sizes of description and arrays
+_CHECKSUM_BYTES = 32
+
+
+def is_saved(source: object) -> bool:
+    """Whether a path or some bytes begin as a saved file does."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source[: len(MAGIC)]).startswith(MAGIC)
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        with suppress(OSError), open(source, "rb") as file:
+            return file.read(len(MAGIC)) == MAGIC
+    return False
+
+
+def read(source: object) -> TrainedModel:
+    if isinstance(source, str | os.PathLike):
+        return from_bytes(file_content(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
+        return from_bytes(bytes(source))
+    raise ArgumentTypeError(f"expected a path or bytes, not {type(source).__name__}")
+
+
+def write(model: TrainedModel, path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentTypeError(f"expected a path, not {type(path).__name__}")
+    pieces = _pieces(model)
+    try:
+        target = Path(os.path.realpath(os.fsdecode(path)))  # a link keeps pointing at it
+        if target.exists() and not target.is_file():
+            raise OSError("it is not a regular file")
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666
+        write_atomically(target, pieces, mode, durable=True)
+    except FileNotFoundError:
+        raise MissingFileError(f"cannot save to {path}: its folder does not exist") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise FileError(f"cannot save to {path}: {reason}") from None
+
+
+def to_bytes(model: TrainedModel) -> bytes:
+    return b"".join(_pieces(model))
+
+
+def from_bytes(data: bytes) -> TrainedModel:
+    """A validated model, whose arrays are views of `data`."""
+    description, arrays = _unseal(data)
+    model = Decoder(arrays).decode(load_json(bytes(description)))
+    if not isinstance(model, TrainedModel):
+        raise ModelError("the saved file holds no model")
+    check_model(model)
+    return model
+
+
+def _pieces(model: TrainedModel) -> list[bytes | memoryview]:
+    encoder = Encoder()
+    description = json.dumps(encoder.encode(model), separators=(",", ":")).encode()
+    description += b" " * (-(_PREAMBLE.size + len(description)) % ALIGNMENT)
+    preamble = _PREAMBLE.pack(MAGIC, VERSION, len(description), encoder.size)
+    pieces = [preamble, description, *encoder.arrays]
+    limits.check_limit(sum(map(len, pieces)) + _CHECKSUM_BYTES, limits.MAX_FILE_BYTES, "bytes")
+    checksum = hashlib.sha256()
+    for piece in pieces:
+        checksum.update(piece)
+    return [*pieces, checksum.digest()]
+
+
+def _unseal(data: bytes) -> tuple[memoryview, memoryview]:
+    """The description and the arrays."""
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        raise ModelError(
+            f"this is not a file that bitgrove saved: it begins with {data[:16]!r}. "
+            "A training library's own file goes to bitgrove.compile"
+        )
+    if len(data) < _PREAMBLE.size:
+        raise ModelError(f"the saved file is truncated: it has only {len(data)} bytes")
+    _, version, description_bytes, array_bytes = _PREAMBLE.unpack_from(data)
+    if version > VERSION:
+        raise UnsupportedError(
+            f"the saved file has format version {version}, and this bitgrove reads up to "
+            f"{VERSION}; upgrade bitgrove"
+        )
+    middle = _PREAMBLE.size + description_bytes
+    end = middle + array_bytes
+    if len(data) != (size := end + _CHECKSUM_BYTES):
+        fault = "truncated" if len(data) < size else "damaged"
+        raise ModelError(f"the saved file is {fault}: it has {len(data):,} bytes, not {size:,}")
+    view = memoryview(data)
+    if hashlib.sha256(view[:end]).digest() != data[end:]:
+        raise ModelError("the saved file is damaged: its checksum does not match")
+    if version < 1 or middle % ALIGNMENT:
+        raise ModelError("the saved file is damaged: its version or layout is impossible")
+    return view[_PREAMBLE.size : middle], view[middle:end]
