@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from bitgrove.dataflow.schema import DType, Path
 
@@ -25,10 +25,12 @@ class Axis:
         outer: Axes = (),
         source: Axis | None = None,
         slot_depth: int = 0,
+        in_code: bool = True,
     ) -> None:
         self.name = name
         self.path = path  # of the array that carries it
         self.size = size  # where it is fixed
+        self.in_code = in_code  # whether code may depend on that size
         self.offsets = offsets  # their type, if it is ragged
         self.slot_depth = slot_depth  # for the slots of a tuple, how many tuples deep it is
         self.merged: list[tuple[Axis, str]] = []  # each with the line that combined them
@@ -88,6 +90,12 @@ def resolve(axes: Iterable[Axis]) -> Axes:
 def slots(size: int, depth: int = 1) -> Axis:
     """Tuples of one length share an axis, so they combine slot by slot."""
     return Axis(f"slots{size}" + "'" * (depth - 1), size=size, slot_depth=depth)
+
+
+@lru_cache(maxsize=1024)
+def counting(name: str, size: int) -> Axis:
+    """An axis over a part of a model. Its size is an argument, so models of any size share code."""
+    return Axis(name, size=size, in_code=False)
 
 
 def without(axes: Axes, removed: Iterable[Axis]) -> Axes:

@@ -9,24 +9,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.dataflow.axes import Axes, Axis
-from bitgrove.dataflow.schema import LABEL, DType, Path, Scalar
+from bitgrove.dataflow.results import Assembly
+from bitgrove.dataflow.schema import CODE, LABEL, DType, Path, Scalar
+from bitgrove.loops.verifier import MalformedError
 
 if TYPE_CHECKING:
     from bitgrove.dataflow.registry import Function
     from bitgrove.forest.forest import Forest
-    from bitgrove.forest.link import Link
-    from bitgrove.loops.builder import Builder
-    from bitgrove.loops.handles import Expr
-    from bitgrove.traversal.traversal import Block
+    from bitgrove.traversal.sources import Source
 
 BOOL: DType = np.dtype(bool)
 INDEX: DType = np.dtype(np.int64)
+
+
+class Access(NamedTuple):
+    """What a node reads, besides its operands' items at its own position."""
+
+    moved: Axes = ()  # it reads its first operand at some other position on these
+    swept: Axes = ()  # it reads every position on these
+    counted: Axes = ()  # it depends on its own position on these, or on their length
+
+
+LOCAL = Access()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +50,11 @@ class Node:
     @property
     def operand(self) -> Node:
         return self.operands[0]
+
+    @property
+    def access(self) -> Access:
+        """Each kind of node declares this, since rows are cut into tiles and threads by it."""
+        raise MalformedError(f"a {type(self).__name__} does not declare which items it reads")
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -57,6 +72,8 @@ class Node:
 class Constant(Node):
     value: Any  # a NumPy scalar, or a string
 
+    access = LOCAL
+
     @property
     def key(self) -> Hashable:
         return self.dtype, self.value if self.dtype == LABEL else self.value.tobytes()
@@ -71,12 +88,17 @@ class Table(Node):
         object.__setattr__(self, "along", self.along or self.axes)
 
     @property
+    def access(self) -> Access:
+        return Access(counted=self.along)
+
+    @property
     def key(self) -> Hashable:
-        return id(self.values), self.axes
+        content = tuple(self.values.flat) if self.dtype == LABEL else self.values.tobytes()
+        return self.dtype, self.axes, self.along, content
 
 
 @dataclass(frozen=True)
-class Plan:
+class AccessPlan:
     """How to reach a leaf of the input: the steps to it, and how it lies along the axes crossed."""
 
     path: Path
@@ -86,8 +108,10 @@ class Plan:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Input(Node):
-    plan: Plan
+    plan: AccessPlan
     along: Axes  # in the input's own order
+
+    access = LOCAL
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -96,10 +120,18 @@ class Index(Node):
 
     axis: Axis
 
+    @property
+    def access(self) -> Access:
+        return Access(counted=(self.axis,))
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Size(Node):
     axis: Axis
+
+    @property
+    def access(self) -> Access:
+        return Access(counted=(self.axis,))
 
 
 class Step(NamedTuple):
@@ -115,6 +147,8 @@ class Map(Node):
 
     steps: tuple[Step, ...]
 
+    access = LOCAL
+
     @property
     def function(self) -> str:
         """The name of the only step's function."""
@@ -129,11 +163,17 @@ class Map(Node):
 class Broadcast(Node):
     """Its operand, repeated along the axes that the operand lacks."""
 
+    access = LOCAL
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reduce(Node):
     reducer: Function
     over: Axes  # in the order of accumulation
+
+    @property
+    def access(self) -> Access:
+        return Access(swept=self.over)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -144,6 +184,10 @@ class Shift(Node):
     offset: int
     mode: str  # "fill", "clamp" or "wrap"
 
+    @property
+    def access(self) -> Access:
+        return Access(moved=(self.axis,))
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Gather(Node):
@@ -152,12 +196,20 @@ class Gather(Node):
     along: Axes
     bounds: str  # out of range is an error ("raise"), gives "zero", or cannot happen ("trust")
 
+    @property
+    def access(self) -> Access:
+        return Access(moved=self.along)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Stack(Node):
     """A tuple: one operand for each position on `axis`."""
 
     axis: Axis
+
+    @property
+    def access(self) -> Access:
+        return Access(counted=(self.axis,))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -166,26 +218,98 @@ class Recode(Node):
 
     coder: Callable[[Sequence[str]], Any]
 
-
-class TableSource(Protocol):
-    """Rows of features in a container that the graph does not look into."""
-
-    def emit(self, b: Builder, block: Block, first_row: Expr, rows: Expr) -> None:
-        """Writes code that stages `rows` rows in the block's columns."""
+    access = LOCAL
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Predict(Node):
-    """A forest and its link, at each position of `rows`. Any other axis is the link's columns.
+class Each(Node):
+    """Inputs, or recodings of its operand, that are alike: one for each position on `axis`."""
 
-    The features are the operands, one each; or the only operand along `columns`; or `source`.
+    axis: Axis
+    instances: tuple[Node, ...]
+
+    @property
+    def access(self) -> Access:
+        return Access(counted=(self.axis,))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Columns(Node):
+    """A value whose last axis runs over columns. It is made a block of rows at a time."""
+
+    @property
+    def rows(self) -> Axes:
+        return self.axes[:-1]
+
+    @property
+    def access(self) -> Access:
+        return Access(counted=self.axes[-1:])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Read(Columns):
+    """Some columns of a table that was bound to a model. `source` knows how its memory lies."""
+
+    source: Source
+    columns: tuple[int, ...]  # ascending
+    width: int  # of the whole table
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Concat(Columns):
+    """Its operands side by side. One with an axis more than the rows fills several columns.
+
+    The last operands are conditions that every row must meet. Their places are among `complaints`.
     """
 
-    forest: Forest | None  # None with a source, whose caller binds the tables of any forest
-    link: Link
-    rows: Axes
-    columns: Axis | None = None
-    source: TableSource | None = None
+    places: tuple[tuple[int, ...], ...]  # for each operand
+    n_conditions: int = 0
+    complaints: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> list[tuple[Node, tuple[int, ...]]]:
+        return list(zip(self.operands, self.places, strict=True))
+
+    @property
+    def n_values(self) -> int:
+        return len(self.operands) - self.n_conditions
+
+    def complaint(self, place: int) -> str:
+        return f"{self.line}: {self.complaints[place]}" if self.line else self.complaints[place]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Staged(Node):
+    """A forest's features, written out column by column for another routine to score."""
+
+    access = LOCAL
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Score(Node):
+    """A forest's raw scores. With several outputs, they lie on an axis after the rows.
+
+    The last axis of the first operand runs over the features that the trees use. Then may come the
+    first and stop of a run of rounds, and then the margins that sums start from.
+    """
+
+    forest: Forest
+
+    @property
+    def rows(self) -> Axes:
+        return self.operand.axes[:-1]
+
+    @property
+    def rounds(self) -> tuple[Node, ...]:
+        return self.operands[1:3] if len(self.operands) > 2 else ()
+
+    @property
+    def margins(self) -> Node | None:
+        return None if len(self.operands) % 2 else self.operands[-1]
+
+    @property
+    def access(self) -> Access:
+        return Access(swept=self.operand.axes[-1:])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -193,6 +317,8 @@ class Parameter(Node):
     """In an imported graph, one operand of the import."""
 
     position: int
+
+    access = LOCAL
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -202,10 +328,14 @@ class Import(Node):
     body: Graph
     keys: tuple[str, ...]  # the name that each operand was passed by
 
+    access = LOCAL
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Node):
     position: int
+
+    access = LOCAL
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,10 +343,16 @@ class Graph:
     name: str
     outputs: tuple[Node, ...]
     merged: Axes = ()  # the axes that others were merged into, whose lengths a call checks
+    assembly: Assembly | None = None  # how the outputs make the result; an import has none
 
     @property
     def nodes(self) -> list[Node]:
         return walk(self.outputs)
+
+    @property
+    def inputs(self) -> list[Input]:
+        leaves = (x for n in self.nodes for x in (n.instances if isinstance(n, Each) else [n]))
+        return [leaf for leaf in leaves if isinstance(leaf, Input)]
 
     @property
     def labels(self) -> list[str]:
@@ -256,6 +392,12 @@ def rewrite(graph: Graph, rule: Callable[[Node], Node]) -> Graph:
     for node in graph.nodes:
         done[node] = rule(with_operands(node, [done[operand] for operand in node.operands]))
     return replace(graph, outputs=tuple(done[output] for output in graph.outputs))
+
+
+def label_codes(table: Table, codes: Mapping[str, int]) -> NDArray[Any]:
+    """A table as native code reads it: flat, with numbers for its strings."""
+    values = table.values.reshape(-1)
+    return np.array([codes[label] for label in values], CODE) if table.dtype == LABEL else values
 
 
 def with_operands(node: Node, operands: Sequence[Node]) -> Node:

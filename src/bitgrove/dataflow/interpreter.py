@@ -10,25 +10,27 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, without
+from bitgrove.dataflow.program import Binding, Call, Part
 from bitgrove.dataflow.registry import FUNCTIONS, ROWS_IN_A_TOTAL, Site, out_of_range
 from bitgrove.dataflow.schema import CODE, LABEL, Storage
-from bitgrove.errors import OutOfRangeError
+from bitgrove.errors import InputError, OutOfRangeError
 from bitgrove.forest.evaluate import raw_scores
-from bitgrove.inputs.call import Call
 
 Point = Mapping[Axis, int]  # the position on each axis, from 0 in each list
 
 
 def interpret(graph: g.Graph, call: Call) -> list[NDArray[Any]]:
-    """An array for each output, as `Call.allocate` lays it out."""
-    for node in graph.nodes:
-        if isinstance(node, g.Input):
-            call.whole.column(node)
-    interpreter, arrays = _Interpreter(call), [call.allocate(node) for node in graph.outputs]
+    """An array for each output, flat down to its innermost ragged axis.
+
+    It cannot read a bound table, since only LoopIR says how one lies in memory.
+    """
+    codes = {label: code for code, label in enumerate(graph.labels)}
+    interpreter, arrays = _Interpreter(call, codes), []
     with np.errstate(all="ignore"):
-        for node, array in zip(graph.outputs, arrays, strict=True):
-            for k, point in enumerate(interpreter.points(node.axes, {})):
-                array.flat[k] = interpreter.value(node, point)
+        for node in graph.outputs:
+            found = [interpreter.value(node, point) for point in interpreter.points(node.axes, {})]
+            array = np.array(found, CODE if node.dtype == LABEL else node.dtype)
+            arrays.append(array.reshape(call.shape(node.axes)))
     return arrays
 
 
@@ -41,12 +43,19 @@ def apply_steps(steps: Sequence[g.Step], operands: Sequence[Any]) -> Any:
 
 class _Interpreter:
     def __init__(
-        self, call: Call, caller: "_Interpreter | None" = None, site: g.Import | None = None
+        self,
+        call: Call,
+        codes: Mapping[str, int],
+        caller: "_Interpreter | None" = None,
+        site: g.Import | None = None,
     ) -> None:
-        self.call, self.caller, self.site = call, caller, site
+        self.call, self.codes, self.caller, self.site = call, codes, caller, site
         self.known: dict[tuple[Any, ...], Any] = {}
         self.callees: dict[g.Node, _Interpreter] = {}
         self.outer: Axes = (*caller.outer, *site.axes) if caller and site else ()
+
+    def part(self, part: Part, subject: object) -> Any:
+        return self.call.whole.argument(Binding(part, subject))
 
     def points(self, axes: Axes, point: Point) -> Iterator[Point]:
         if not axes:
@@ -58,14 +67,14 @@ class _Interpreter:
     def length(self, axis: Axis, point: Point) -> int:
         if not axis.ragged:
             return self.call.extent(axis)
-        offsets, parent = self.call.whole.offsets(axis), self.position(axis.outer, point)
+        offsets, parent = self.part(Part.OFFSETS, axis), self.position(axis.outer, point)
         return int(offsets[parent + 1] - offsets[parent])
 
     def position(self, axes: Axes, point: Point) -> int:
         flat = 0
         for axis in axes:
             if axis.ragged:
-                offsets = self.call.whole.offsets(axis)
+                offsets = self.part(Part.OFFSETS, axis)
                 flat = int(offsets[flat] - offsets[0]) + point[axis]
             else:
                 flat = flat * self.call.extent(axis) + point[axis]
@@ -80,9 +89,9 @@ class _Interpreter:
     def compute(self, node: g.Node, point: Point) -> Any:
         match node:
             case g.Constant(value=value):
-                return CODE.type(self.call.vocabulary.code(value)) if node.dtype == LABEL else value
+                return CODE.type(self.codes[value]) if node.dtype == LABEL else value
             case g.Table():
-                return self.call.table(node).flat[self.position(node.along, point)]
+                return g.label_codes(node, self.codes)[self.position(node.along, point)]
             case g.Input():
                 return self.read(node, self.position(node.along, point))
             case g.Index():
@@ -91,38 +100,46 @@ class _Interpreter:
                 return np.int64(self.length(node.axis, point))
             case g.Map():
                 return apply_steps(node.steps, [self.value(x, point) for x in node.operands])
-            case g.Broadcast():
+            case g.Broadcast() | g.Staged():
                 return self.value(node.operand, point)
             case g.Stack():
                 return self.value(node.operands[point[node.axis]], point)
             case g.Recode():
-                return self.call.recoding(node)[self.value(node.operand, point)]
+                return self.part(Part.RECODING, node)[self.value(node.operand, point)]
             case g.Reduce():
                 return self.reduce(node, point)
             case g.Shift():
                 return self.shift(node, point)
             case g.Gather():
                 return self.gather(node, point)
-            case g.Predict():
-                return self.predict(node, point)
+            case g.Each():
+                instance = node.instances[point[node.axis]]
+                return self.compute(g.with_operands(instance, node.operands), point)
+            case g.Concat():
+                return self.concatenate(node, point)
+            case g.Score():
+                return self.score(node, point)
             case g.Result(operands=(g.Import() as site,)):
-                callee = self.callees.setdefault(site, _Interpreter(self.call, self, site))
+                callee = self.callees.setdefault(
+                    site, _Interpreter(self.call, self.codes, self, site)
+                )
                 return callee.value(site.body.outputs[node.position], point)
             case g.Parameter() if self.caller and self.site:
                 return self.caller.value(self.site.operands[node.position], point)
         raise AssertionError(f"cannot interpret a {type(node).__name__}")
 
     def read(self, node: g.Input, position: int) -> Any:
-        column, storage = self.call.whole.column(node), node.plan.scalar.storage
+        data, storage = self.part(Part.DATA, node), node.plan.scalar.storage
         if storage is Storage.REGISTER:
-            return (CODE if node.dtype == LABEL else node.dtype).type(column.data)
+            return (CODE if node.dtype == LABEL else node.dtype).type(data)
         if storage is Storage.BITS:
-            byte, bit = divmod(column.first_bit + position, 8)
-            return np.bool_(column.data[byte] >> bit & 1)
-        value = column.data.flat[position]
-        if column.codes is None:
+            byte, bit = divmod(self.part(Part.FIRST_BIT, node) + position, 8)
+            return np.bool_(data[byte] >> bit & 1)
+        value = data.flat[position]
+        if node.dtype != LABEL:
             return value
-        return column.codes[value if 0 <= value < len(column.codes) else -1]
+        codes = self.part(Part.CODES, node)
+        return codes[value if 0 <= value < len(codes) else -1]
 
     def reduce(self, node: g.Reduce, point: Point) -> Any:
         step, site = FUNCTIONS[node.reducer.step], Site(node.dtype, node.line)
@@ -157,11 +174,31 @@ class _Interpreter:
             moved[axis] = k % length
         return self.value(node.operand, moved)
 
-    def predict(self, node: g.Predict, point: Point) -> Any:
-        if node.columns:
-            row = [self.value(node.operand, at) for at in self.points((node.columns,), point)]
-        else:
-            row = [self.value(feature, point) for feature in node.operands]
-        assert node.forest is not None
-        answer = node.link.apply(raw_scores(node.forest, [row]))[0]
-        return answer[self.position(without(node.axes, node.rows), point)]
+    def concatenate(self, node: g.Concat, point: Point) -> Any:
+        for operand, places in node.parts[: node.n_values]:
+            if (place := point[node.axes[-1]]) in places:
+                return self.column(operand, node.rows, point, places.index(place))
+        raise AssertionError("a column has no operand")
+
+    def column(self, operand: g.Node, rows: Axes, point: Point, k: int) -> Any:
+        return self.value(operand, {**point, **dict.fromkeys(without(operand.axes, rows), k)})
+
+    def score(self, node: g.Score, point: Point) -> Any:
+        forest, features, outputs = node.forest, node.operand, without(node.axes, node.rows)
+        features = features.operand if isinstance(features, g.Staged) else features
+        if isinstance(features, g.Concat):
+            self.require(features, point)
+        row = np.zeros(forest.n_features)
+        columns = self.points(features.axes[-1:], point)
+        row[forest.used_features] = [self.value(features, at) for at in columns]
+        rounds = range(*(self.value(x, point) for x in node.rounds)) if node.rounds else None
+        margins = None
+        if node.margins:
+            margins = [self.value(node.margins, at) for at in self.points(outputs, point)]
+        return raw_scores(forest, [row], rounds, margins)[0, self.position(outputs, point)]
+
+    def require(self, node: g.Concat, point: Point) -> None:
+        for condition, places in node.parts[node.n_values :]:
+            for k, place in enumerate(places):
+                if not self.column(condition, node.rows, point, k):
+                    raise InputError(node.complaint(place))

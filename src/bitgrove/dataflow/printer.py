@@ -44,10 +44,17 @@ def _describe(node: g.Node, operands: list[str]) -> str:
             return "map " + _steps(node.steps, operands)
         case g.Reduce():
             return f"{node.reducer} {operands[0]} over {show(node.over)}"
-        case g.Predict(forest=forest):
-            trees = f"{forest.n_trees} trees on {', '.join(operands)}" if forest else "on a table"
-            steps = "".join(f", {type(step).__name__.lower()}" for step in node.link.steps)
-            return f"forest {trees}{steps}"
+        case g.Each(instances=(first, *others)):
+            return f"each of {len(others) + 1} like {_describe(first, operands)}"
+        case g.Read():
+            return f"read {len(node.columns)} of {node.width} columns"
+        case g.Concat():
+            values, conditions = operands[: node.n_values], operands[node.n_values :]
+            return f"concat {', '.join(values)}" + f" requiring {', '.join(conditions)}" * bool(
+                conditions
+            )
+        case g.Score():
+            return f"score {node.forest.n_trees} trees on {', '.join(operands)}"
         case g.Import():
             keys = ", ".join(f"{key}={x}" for key, x in zip(node.keys, operands, strict=True))
             return f"import {node.body.name}({keys})"

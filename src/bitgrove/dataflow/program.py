@@ -1,147 +1,154 @@
-"""Runs an optimised graph: allocates its results, and calls each phase on threads."""
+"""A lowered graph as plain data: all that running, explaining and exporting it need to know."""
 
-import math
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
-from bitgrove.dataflow.axes import Axes
-from bitgrove.dataflow.lowering.phases import Lowered, lower_phase
-from bitgrove.dataflow.lowering.schedule import Kind, Partials, Phase, Schedule, sources
+from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
-from bitgrove.dataflow.schema import LABEL
-from bitgrove.inputs.call import Call, Piece
-from bitgrove.inputs.nested.arguments import Arguments
+from bitgrove.dataflow.results import Output
+from bitgrove.dataflow.schema import CODE, LABEL, DType, Path
 from bitgrove.loops import ir
-from bitgrove.loops.machine import Machine
-from bitgrove.runtime.threads import run_in_chunks
-from bitgrove.runtime.toolchain import LOCK
-from bitgrove.traversal.traversal import Traversal
-
-_TILE = 4096  # positions of the largest value stored, so that a tile stays in the cache
-_GRAIN = 1 << 16  # positions that are worth a call of their own
+from bitgrove.loops.threads import BlockShape
+from bitgrove.traversal.traversal import Cost
 
 
-class Backend(NamedTuple):
-    machine: Machine
-    # Compiles a function and binds the arguments that never change, giving the like of a `Frame`.
-    load: Callable[[ir.Function, Mapping[str, Any]], Any]
-    choose: Callable[[g.Predict, int], Traversal]  # for a number of rows
+class Part(StrEnum):
+    """What a parameter takes from a call. Each comment names the subject of its binding."""
+
+    FIRST_ROW = auto()  # none: the rows of the root axis that lie in earlier pieces
+    TABLE_ROW = auto()  # none: the row of the bound table's own arguments where the piece starts
+    COUNT = auto()  # axes: their number of positions in the piece
+    EXTENT = auto()  # an axis
+    OFFSETS = auto()  # a ragged axis
+    FIRST_OFFSET = auto()
+    DATA = auto()  # an input
+    FIRST_BIT = auto()
+    STRIDE = auto()
+    CODES = auto()
+    LAST_CODE = auto()
+    RECODING = auto()  # a recoding: what each of the call's labels becomes
 
 
+class Binding(NamedTuple):
+    """For a subject that is a `g.Each`, the argument has a word for each of its instances."""
+
+    part: Part
+    subject: Any = None
+    dimension: int = 0  # of a stride
+
+
+class Piece(Protocol):
+    """Some rows of the axis `root`, numbered from 0, and the whole of every other axis."""
+
+    root: Axis | None
+    first_row: int
+    table_arguments: Mapping[str, Any]  # those that a bound table's source declares
+
+    def extent(self, axis: Axis) -> int: ...
+
+    def count(self, axes: Axes) -> int:
+        """The number of positions."""
+
+    def argument(self, binding: Binding) -> Any: ...
+
+
+class Call(Protocol):
+    """The data of one call."""
+
+    @property
+    def whole(self) -> Piece: ...
+
+    @property
+    def columns(self) -> Mapping[Path, Any]: ...
+
+    def extent(self, axis: Axis) -> int: ...
+
+    def shape(self, axes: Axes) -> tuple[int, ...]:
+        """Of the array that holds a value: flat down to its innermost ragged axis."""
+
+    def pieces(self, root: Axis | None) -> Iterable[Piece]:
+        """Covers the rows in order, with as few pieces as need no column to be copied."""
+
+    def chunks(self, root: Axis, rows: int) -> Iterable[Piece]:
+        """Covers the rows in order, with pieces that are compact enough to send to a device."""
+
+    def bytes_along(self, root: Axis) -> int | None:
+        """The size of what `chunks` cuts, or None if the axis cannot be cut."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Partials(g.Node):
+    """A whole-array reduction's totals for each block of rows, which a later phase combines."""
+
+    total: g.Reduce
+
+    @property
+    def access(self) -> g.Access:
+        return self.total.access
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """A function of the positions from `start` to `stop` on `axes`, and its arguments' origins."""
+
+    function: ir.Function
+    axes: Axes
+    tables: Mapping[str, Any]  # the same in every call
+    bindings: Mapping[str, Binding]
+    buffers: Mapping[str, g.Node]
+    resumes: Mapping[str, g.Node]  # the partial totals of a block that began in an earlier piece
+    block: BlockShape = field(default_factory=BlockShape)  # for a machine with blocks of threads
+    on_host: bool = False  # it reads a table that a device cannot
+
+    def arguments(self, piece: Piece) -> dict[str, Any]:
+        bound = {name: piece.argument(binding) for name, binding in self.bindings.items()}
+        return {**bound, **piece.table_arguments}
+
+
+class Workload(NamedTuple):
+    """What decides how many of a phase's rows go in a tile, and to a thread."""
+
+    tile_positions: int  # of the largest of `stored`
+    stored: frozenset[Axes]
+    looped: frozenset[Axes]
+    forests: tuple[tuple[Axes, Cost], ...]  # the rows of each, and what they cost
+    computed_columns: int  # of their features
+    sweeps: bool  # whether each row reads a whole axis of the input
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """Work on the rows of one top-level axis, or on scalars. Any run of rows can be done alone."""
+
+    root: Axis | None
+    routines: tuple[Routine, ...]  # one, unless the machine has blocks of threads
+    stores: tuple[g.Node, ...]
+    temporaries: tuple[g.Node, ...]  # buffers between its routines, which last for one piece
+    workload: Workload
+
+
+@dataclass(frozen=True, eq=False)
 class Program:
-    def __init__(self, graph: g.Graph, backend: Backend) -> None:
-        self.graph, self.schedule = graph, Schedule(graph)
-        self.phases = [_Runner(self.schedule, each, backend) for each in self.schedule.phases]
-        self._labels, self._separable = graph.labels, self.schedule.separable
-        self._text = [n for n in graph.nodes if isinstance(n, g.Input) and n.dtype == LABEL]
+    graph: g.Graph
+    phases: tuple[Phase, ...]
+    buffers: tuple[g.Node, ...]  # the values that are kept whole, the outputs among them
+    separable: frozenset[Axis]  # the top-level axes whose rows never look at one another
 
-    def open(self, arguments: Arguments) -> Call:
-        """Checks the lengths, and numbers the strings."""
-        call = Call(arguments, self.graph.merged, self._labels, self._separable)
-        for node in self._text:
-            for piece in call.pieces(node.along[0] if node.along else None):
-                piece.column(node)
-        return call
-
-    def run(self, call: Call, threads: int) -> list[NDArray[Any]]:
-        """An array for each output, as `Call.allocate` lays it out."""
-        whole = {
-            node: np.empty(-(-call.extent(node.axes[0]) // ROWS_IN_A_TOTAL), node.dtype)
-            if isinstance(node, Partials)
-            else call.allocate(node)
-            for node in self.schedule.whole
-        }
-        for phase in self.phases:
-            phase.run(call, whole, threads)
-        return [whole[node] for node in self.graph.outputs]
+    def layout(self, node: g.Node, call: Call) -> tuple[tuple[int, ...], DType]:
+        """The shape and type of a buffer."""
+        shape, assembly = call.shape(node.axes), self.graph.assembly
+        if isinstance(node, Partials):
+            shape = (-(-shape[0] // ROWS_IN_A_TOTAL),)
+        elif isinstance(assembly, Output) and assembly.method and not assembly.method.sections:
+            shape = (shape[0], *assembly.method.row_shape)
+        return shape, CODE if node.dtype == LABEL else np.dtype(node.dtype)
 
 
-class _Runner:
-    """One phase, with a kernel for each choice of traversals that it has met."""
-
-    def __init__(self, schedule: Schedule, phase: Phase, backend: Backend) -> None:
-        self.schedule, self.phase, self.backend = schedule, phase, backend
-        self.forests = [node for node in phase.nodes if isinstance(node, g.Predict)]
-        self.sweeps = any(stage.kind is Kind.SWEEP for stage in phase.stages)
-        self.stored = {
-            node.rows if isinstance(node, g.Predict) else node.axes for node in phase.nodes
-        }
-        streamed = schedule.streamed(x for node in phase.nodes for x in sources(node))
-        self.looped = self.stored | {node.axes for node in streamed if phase.root in node.axes}
-        self._kernels: dict[tuple[Traversal, ...], tuple[Lowered, Any]] = {}
-
-    def traversals(self, call: Call | None) -> dict[g.Node, Traversal]:
-        """Without data, those for a large batch."""
-        return {
-            node: self.backend.choose(node, math.prod(call.shape(node.rows)) if call else 1 << 20)
-            for node in self.forests
-        }
-
-    def lower(self, traversals: Mapping[g.Node, Traversal]) -> Lowered:
-        return lower_phase(self.schedule, self.phase, self.backend.machine, traversals)
-
-    def kernel(self, traversals: Mapping[g.Node, Traversal]) -> tuple[Lowered, Any]:
-        key = tuple(traversals.values())
-        if key not in self._kernels:
-            with LOCK:
-                if key not in self._kernels:
-                    lowered = self.lower(traversals)
-                    self._kernels[key] = (
-                        lowered,
-                        self.backend.load(lowered.function, lowered.tables),
-                    )
-        return self._kernels[key]
-
-    def run(self, call: Call, whole: Mapping[g.Node, NDArray[Any]], threads: int) -> None:
-        traversals, root = self.traversals(call), self.phase.root
-        lowered, frame = self.kernel(traversals)
-        positions = self._tile_positions(traversals)
-        rest = {name: whole[node].reshape(-1) for name, node in lowered.homes.items()}
-        for piece in call.pieces(root):
-            arguments = {name: supply(piece) for name, supply in lowered.suppliers.items()} | rest
-            if root is None:
-                frame.bind(arguments).run()
-                return
-            block, lead = divmod(piece.first_row, ROWS_IN_A_TOTAL)
-            for name, node in lowered.resumes.items():
-                arguments[name] = whole[node][block] if lead else 0
-            arguments["tile_rows"] = tile = self._rows_for(piece, self.stored, positions)
-            if lowered.resumes:
-                grain = ROWS_IN_A_TOTAL
-            else:
-                grain, lead = self._grain(piece, tile), 0
-            _spread(frame.bind(arguments), piece.extent(root), lead, grain, threads)
-            for name, node in lowered.homes.items() if piece.root else ():
-                if node.axes[:1] == (root,) and not isinstance(node, Partials):
-                    rest[name] = rest[name][piece.count(node.axes) :]
-
-    def _tile_positions(self, traversals: Mapping[g.Node, Traversal]) -> int:
-        """A ragged tile aims just short of whole blocks, so that few spill into one more."""
-        positions = max([_TILE, *(each.layout.block_rows for each in traversals.values())])
-        is_ragged = any(axis.ragged for node in self.forests for axis in node.rows)
-        return positions - positions // 24 if is_ragged else positions
-
-    def _grain(self, piece: Piece, tile: int) -> int:
-        if self.forests or self.sweeps:
-            return tile
-        return self._rows_for(piece, self.looped, _GRAIN)
-
-    def _rows_for(self, piece: Piece, stacks: set[Axes], positions: int) -> int:
-        """About how many rows have this many positions on the largest stack of axes."""
-        assert self.phase.root is not None
-        rows = piece.extent(self.phase.root)
-        return max(1, positions * rows // max(1, rows, *map(piece.count, stacks)))
-
-
-def _spread(frame: Any, rows: int, lead: int, grain: int, threads: int) -> None:
-    """Cuts at multiples of `grain`, counted from `lead` rows before the first."""
-
-    def work(start: int, stop: int) -> None:
-        frame.bind({"start": max(start - lead, 0), "stop": stop - lead}).run()
-
-    if rows:
-        run_in_chunks(work, rows + lead, grain, threads)
+def lies_along(node: g.Node, root: Axis | None) -> bool:
+    """Whether a buffer has a part for each row, so that a piece of the rows has a piece of it."""
+    return node.axes[:1] == (root,) and not isinstance(node, Partials)

@@ -14,7 +14,7 @@ from bitgrove.errors import InputError
 from bitgrove.loops import ops
 from bitgrove.loops.handles import Expr
 from bitgrove.loops.ops import Op
-from bitgrove.loops.types import I32, Type
+from bitgrove.loops.types import I32, I64, Type
 
 # An operand's type, or `int` or `float` for a Python number, which adapts as it does in NumPy.
 Operand = DType | type
@@ -265,6 +265,15 @@ _ALL = [
         _given,
         evaluate=lambda site, x: ops.evaluate(Op.CAST, Type.of(site.dtype), x),
         emit=lambda site, x: x.to(Type.of(site.dtype)),
+    ),
+    # Marks a value that is worth a column of its own, when columns are rolled.
+    Function("keep", Kind.ELEMENTWISE, _given, evaluate=lambda _, x: x, emit=lambda _, x: x),
+    Function(
+        "bits",
+        Kind.ELEMENTWISE,
+        lambda _: (np.dtype(np.float64), np.dtype(np.int64)),
+        evaluate=lambda _, x: x.view(np.int64),
+        emit=lambda _, x: x.reinterpret(I64),
     ),
     Function("narrow", Kind.ELEMENTWISE, _given, evaluate=_evaluate_narrow, emit=_emit_narrow),
     _reducer("sum", _total_types, 0, "add"),

@@ -38,8 +38,23 @@ def _agrees(node: g.Node) -> bool:
             typed = all(operand.dtype == node.dtype for operand in node.operands)
             fits = all(each <= axes - {node.axis} for each in operands)
             return typed and fits and len(operands) == node.axis.size
-        case g.Predict():
-            return all(each - {node.columns} == set(node.rows) for each in operands)
+        case g.Concat():
+            rows, values = node.rows, node.parts[: node.n_values]
+            filled = sorted(place for _, places in values for place in places)
+            sizes = ((x.axes[-1].size if x.axes != rows else 1, len(at)) for x, at in node.parts)
+            return (
+                all(x.axes[: len(rows)] == rows for x in node.operands)
+                and all(x.dtype == node.dtype for x, _ in values)
+                and all(size == count for size, count in sizes)
+                and filled == list(range(node.axes[-1].size or 0))
+            )
+        case g.Each():
+            return len(node.instances) == node.axis.size and node.axes[-1] is node.axis
+        case g.Score():
+            width = node.operand.axes[-1].size
+            return node.axes[: len(node.rows)] == node.rows and width == len(
+                node.forest.used_features
+            )
         case g.Input() | g.Table():
             return axes == set(node.along)
     return True

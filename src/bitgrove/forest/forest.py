@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.lazy import cached_property
+
 # LightGBM reads any value of this magnitude or less as zero.
 ALMOST_ZERO = float(np.float32(1e-35))
 
@@ -90,6 +92,15 @@ class Forest:
     @property
     def leaf_width(self) -> int:
         return int(self.leaf_values.shape[1])
+
+    @cached_property
+    def used_features(self) -> NDArray[np.int32]:
+        """Those that a node tests or a leaf reads, ascending."""
+        used = np.zeros(self.n_features, bool)
+        used[self.feature[self.left >= 0]] = True
+        if self.linear:
+            used[self.linear.feature] = True
+        return np.flatnonzero(used).astype(np.int32)
 
     @property
     def score_type(self) -> np.dtype[Any]:

@@ -2,8 +2,6 @@
 
 from bitgrove.language.annotations import array
 from bitgrove.language.kernels import Kernel, kernel
-from bitgrove.language.models import import_forest as import_forest
-from bitgrove.language.values import is_traced as is_traced
 from bitgrove.language.vocabulary import (
     abs,
     align,

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 from bitgrove.dataflow.schema import Blank, Opaque, Schema, completed, contains
-from bitgrove.errors import ArgumentTypeError, OptionError
-from bitgrove.inputs.call import Call
+from bitgrove.errors import ArgumentTypeError
+from bitgrove.inputs.call import BoundCall
 from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.language.annotations import add_declared, declared
 from bitgrove.language.imports import import_kernel
@@ -17,10 +17,13 @@ from bitgrove.language.tracing import trace
 from bitgrove.language.values import is_traced
 from bitgrove.lazy import cached_property
 from bitgrove.options import Options
-from bitgrove.program.compiled import TARGETS, Compiled, compiler_for
+from bitgrove.program.compiled import Compiled, counts_of, new_arguments
+from bitgrove.program.explain import explain
 from bitgrove.runtime.threads import thread_count
+from bitgrove.targets import target_named
 
 _Parameter = inspect.Parameter
+_ROWS_WITHOUT_DATA = 1 << 20  # `explain` then shows the plan for a large batch
 
 
 class Kernel:
@@ -35,8 +38,6 @@ class Kernel:
     ) -> None:
         if not callable(function):
             raise ArgumentTypeError(f"bg.kernel takes a function, not {function!r}")
-        if target not in TARGETS:
-            raise OptionError(f"unknown target {target!r}; use {', '.join(TARGETS)}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._settings = function, (threads, target, options)
         self._name = getattr(function, "__name__", "kernel")
@@ -49,7 +50,7 @@ class Kernel:
             k: p.default for k, p in self._parameters.items() if p.default is not p.empty
         }
         self._threads = thread_count(threads)
-        self._compiler = compiler_for(target, options)
+        self._target = target_named(target, options)
         self._compiled: dict[tuple[Schema, ...], Compiled] = {}
         self._latest: Compiled | None = None
 
@@ -59,22 +60,23 @@ class Kernel:
             missing = [name for name in self._parameters if name not in given]
             return import_kernel(self._name, self._run_python, given, missing)
         compiled, arguments = self._for_data(given)
-        return compiled.run(compiled.program.open(arguments), self._threads)
+        return compiled.run(compiled.open(arguments), self._threads)
 
     def explain(self, stage: str = "dataflow", /, *args: Any, **kwargs: Any) -> str:
         """One stage of compilation as text: for the given arguments, or else for the latest call.
 
-        The stages are "trace", each dataflow pass, "dataflow", "schedule", "loops", each LoopIR
-        pass, "llvm" and "asm". The text is for people, and may change.
+        The stages are "plan", "trace", each dataflow pass, "dataflow", "schedule", "loops", each
+        LoopIR pass, "llvm" and "asm". The text is for people, and may change.
         """
         compiled, call = self.inspect(*args, **kwargs)
-        return compiled.explain(stage, call)
+        count = counts_of(call) if call else lambda _: _ROWS_WITHOUT_DATA
+        return explain(compiled, stage, count, self._threads, "A kernel, compiled")
 
-    def inspect(self, /, *args: Any, **kwargs: Any) -> tuple[Compiled, Call | None]:
+    def inspect(self, /, *args: Any, **kwargs: Any) -> tuple[Compiled, BoundCall | None]:
         """Internal: the compiled form that `explain` describes, and the data if any was given."""
         if args or kwargs or not self._parameters:
             compiled, arguments = self._for_data(self._by_name(args, kwargs))
-            return compiled, compiled.program.open(arguments)
+            return compiled, compiled.open(arguments)
         if self._latest:
             return self._latest, None
         for name in self._parameters.keys() - self._declared.keys():
@@ -129,7 +131,7 @@ class Kernel:
         return self._function(*positional, **named)
 
     def _for_data(self, given: Mapping[str, Any]) -> tuple[Compiled, Arguments]:
-        arguments: Arguments = getattr(self._compiler, "arguments", Arguments)()
+        arguments = new_arguments(self._target)
         schemas, declared = [], self._declared
         for name in self._parameters:
             if name not in given:
@@ -160,7 +162,7 @@ class Kernel:
         traced = trace(
             self._name, self._run_python, dict(zip(self._parameters, schemas, strict=True))
         )
-        return self._compiled.setdefault(schemas, Compiled(*traced, self._compiler))
+        return self._compiled.setdefault(schemas, Compiled(traced, self._target))
 
 
 @overload

@@ -2,14 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from types import FrameType
+from typing import TypeVar
 
 import numpy as np
 
 from bitgrove import errors
 from bitgrove.errors import Error, InputError
+
+T = TypeVar("T")
 
 _NOT_THE_USERS = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (errors, np))
 
@@ -20,10 +23,17 @@ class FieldError(InputError, AttributeError, KeyError):
     __str__ = Exception.__str__  # a KeyError would quote its message
 
 
+def without_lines(trace: Callable[[], T]) -> T:
+    """Traces a program that no user wrote. Its code must not depend on where it was called from."""
+    return trace()
+
+
 def here() -> str:
     """The file and line of the innermost call that the user wrote."""
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        if frame.f_code is without_lines.__code__:
+            return ""
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 

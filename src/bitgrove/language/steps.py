@@ -1,18 +1,15 @@
-"""Lowers preprocessing to dataflow nodes: elementwise maps, and gathers from constant tables."""
+"""Traces a model's steps as ordinary nodes: elementwise maps, and gathers from constant tables."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from bitgrove.dataflow.axes import Axes, Axis
-from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, broadcast, constant, mapped
-from bitgrove.dataflow.registry import FUNCTIONS, Function, Kind, check
-from bitgrove.forest.preprocessing import Preprocessing
+from bitgrove.dataflow.axes import Axes, counting
+from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, constant, mapped
+from bitgrove.dataflow.registry import FUNCTIONS, Function
 from bitgrove.language.hash_table import hash_table
-from bitgrove.loops.types import I64
 
 Operand = Node | np.generic
 
@@ -22,14 +19,6 @@ _NAN_BITS = np.float64(math.nan).view(np.int64)
 # Whole keys index a table directly while it has no more entries than this, and four for each key.
 _SPARE_ENTRIES = 1024
 
-_BITS = Function(
-    "bits",
-    Kind.ELEMENTWISE,
-    lambda _: (_DOUBLE, INDEX),
-    evaluate=lambda _, x: x.view(np.int64),
-    emit=lambda _, x: x.reinterpret(I64),
-)
-
 
 class GraphOperations:
     """The operations of `preprocessing/operations.py`, on nodes that have `axes`."""
@@ -37,9 +26,6 @@ class GraphOperations:
     def __init__(self, axes: Axes = ()) -> None:
         self.axes = axes
         self.requirements: list[tuple[Node, str]] = []
-        # Worth a column of their own: what a search finds, since many features may read it, and a
-        # combined key, since keys of all shapes can then share the code of one search.
-        self.kept: set[Node] = set()
 
     def apply(self, function: np.ufunc, *operands: Operand) -> Node:
         dtype = BOOL if function in _COMPARISONS else operands[0].dtype
@@ -49,6 +35,8 @@ class GraphOperations:
         return self.map(FUNCTIONS["where"], x.dtype, condition, x, y)
 
     def cast(self, x: Operand, dtype: DTypeLike) -> Node:
+        if isinstance(x, Node) and x.dtype == dtype:
+            return x
         return self.map(FUNCTIONS["cast"], np.dtype(dtype), x)
 
     def map(self, function: Function, dtype: np.dtype[Any], *operands: Operand) -> Node:
@@ -65,17 +53,19 @@ class GraphOperations:
         self, keys: NDArray[Any], values: NDArray[np.float64], default: float, x: Node
     ) -> Node:
         if keys.dtype.kind != "f":
-            self.kept.add(x)
-            found = self._hashed(keys, values, default, x)
+            # Combined keys of all shapes then share the code of one search.
+            found = self._hashed(keys, values, default, self._kept(x))
         elif _are_compact(keys[~np.isnan(keys)]):
             found = self._indexed(keys, values, default, x)
         else:
             # Adding zero leaves no negative zero, so that equal numbers have equal bits.
             key_bits = np.where(np.isnan(keys), _NAN_BITS, (keys + 0.0).view(np.int64))
-            bits = self.map(_BITS, INDEX, self.apply(np.add, x, np.float64(0)))
+            bits = self.map(FUNCTIONS["bits"], INDEX, self.apply(np.add, x, np.float64(0)))
             found = self._hashed(key_bits, values, default, self._if_nan(x, _NAN_BITS, bits))
-        self.kept.add(found)
-        return found
+        return self._kept(found)
+
+    def _kept(self, x: Node) -> Node:
+        return self.map(FUNCTIONS["keep"], x.dtype, x)
 
     def _indexed(
         self, keys: NDArray[np.float64], values: NDArray[np.float64], default: float, x: Node
@@ -114,22 +104,9 @@ class GraphOperations:
         return self.where(self.apply(np.not_equal, x, x), then, otherwise)
 
     def _gather(self, values: NDArray[Any], index: Node) -> Node:
-        along = (Axis("entries", size=len(values)),)
+        along = (counting("entries", len(values)),)
         table = Table(values.dtype, along, values=values)
         return Gather(values.dtype, self.axes, (table, index), along=along, bounds="trust")
-
-
-def feature_nodes(preprocessing: Preprocessing, inputs: Sequence[Node], axes: Axes) -> list[Node]:
-    """The float64 features of a model inside a kernel. Each depends on all checks of the row."""
-    ops = GraphOperations(axes)
-    doubles = [ops.cast(broadcast(x, axes), _DOUBLE) for x in inputs]
-    features = preprocessing.features(ops, doubles, [x.dtype for x in inputs])
-    if not ops.requirements:
-        return features
-    passed: Operand = np.True_
-    for condition, complaint in ops.requirements:
-        passed = ops.apply(np.bitwise_and, passed, ops.map(check(complaint), BOOL, condition))
-    return [ops.where(passed, feature, np.float64(math.nan)) for feature in features]
 
 
 def _are_compact(keys: NDArray[np.float64]) -> bool:

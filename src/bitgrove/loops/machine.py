@@ -20,6 +20,8 @@ class Machine:
     masked_lane: int = 4  # the narrowest lane, in bytes, that an access masks in one instruction
     compress: bool = False  # COMPRESS is one instruction
     l2_bytes: int = 512 << 10
+    thread_blocks: bool = False  # work is launched on blocks of threads, as `threads.py` describes
+    attaches: bool = True  # an address that is loaded from a table can be read through
 
     def table_limit(self, entry: Type) -> int:
         return {1: self.byte_table, 4: self.word_table, 8: self.double_table}.get(entry.size, 0)

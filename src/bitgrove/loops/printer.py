@@ -1,8 +1,10 @@
 """LoopIR as text. Equal text means equal code, so the text also keys the caches."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from weakref import WeakKeyDictionary
 
 from bitgrove.loops import ir
 
@@ -129,3 +131,15 @@ def _origin(origin: ir.Origin) -> str:
         return ""
     notes = [f"{key} {text}" for key, text in asdict(origin).items() if text]
     return "  # " + ", ".join(notes) if notes else ""
+
+
+_fingerprints: WeakKeyDictionary[ir.Function, str] = WeakKeyDictionary()
+
+
+def fingerprint(function: ir.Function) -> str:
+    """Equal for functions with equal text, their callees' included."""
+    if function not in _fingerprints:
+        calls = (node.function for node in function.body.walk() if isinstance(node, ir.Call))
+        text = "\n".join([print_alone(function), *map(fingerprint, calls)])
+        _fingerprints[function] = hashlib.sha256(text.encode()).hexdigest()
+    return _fingerprints[function]

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,17 +11,18 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bitgrove.errors import MissingAttributeError, OptionError
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.tables import Table
+from bitgrove.language.models import trace_method
 from bitgrove.lazy import cached_property
-from bitgrove.model.engine import Engine
 from bitgrove.model.leaves import Leaves
+from bitgrove.model.methods import CompiledMethod, ModelContext
 from bitgrove.model.raw import raw_scores
-from bitgrove.model.stages import explain
 from bitgrove.options import Options
 from bitgrove.program import saved
+from bitgrove.program.explain import explain
 from bitgrove.runtime.arena import ARENA
 from bitgrove.runtime.threads import thread_count
 from bitgrove.runtime.toolchain import LOCK
+from bitgrove.targets import target_named
 from bitgrove.targets.cpu.target import CpuTarget
 
 _OPTIONAL = ("predict_proba", "decision_function", "score_samples")
@@ -33,9 +34,6 @@ class Model:
     A method or attribute that its source lacks is absent here too.
     """
 
-    _engine_type = Engine
-    _target = "cpu"  # as it was asked for, so that a pickle of "auto" chooses again
-
     def __new__(cls, trained: TrainedModel, *_: Any, **__: Any) -> "Model":
         absent = tuple(name for name in _OPTIONAL if name not in trained.methods)
         return super().__new__(_without(cls, absent))  # type: ignore[arg-type]
@@ -43,32 +41,41 @@ class Model:
     def __init__(
         self, trained: TrainedModel, threads: int | None = None, options: Options | None = None
     ) -> None:
-        self.trained, self._threads = trained, threads
-        self._engine = self._engine_type(trained, CpuTarget(options), thread_count(threads))
-        self._answerers = {name: self._engine.answerer(name) for name in trained.methods}
+        self._open("cpu", trained, threads, options)
+
+    def _open(
+        self, target: str, trained: TrainedModel, threads: int | None, options: Options | None
+    ) -> None:
+        # The target is kept as it was asked for, so that a pickle of "auto" chooses again.
+        self.trained, self._threads, self._target = trained, threads, target
+        self._context = ModelContext(trained, target_named(target, options), thread_count(threads))
+        self._methods = {
+            name: CompiledMethod(self._context, name, method)
+            for name, method in trained.methods.items()
+        }
 
     # A call for one row takes about as long as a few Python calls, so these repeat their
     # lines and do not share them.
 
     def predict(self, X: Any) -> Any:
         """What the source's `predict` returns, with the same shape and type."""
-        answer = self._answerers["predict"].quick(X, ARENA.start)
-        return self._answerers["predict"](X) if answer is None else answer
+        answer = self._methods["predict"].fast(X, ARENA.start)
+        return self._methods["predict"](X) if answer is None else answer
 
     def predict_proba(self, X: Any) -> Any:
         """A column of probabilities for each of `classes_`."""
-        answer = self._answerers["predict_proba"].quick(X, ARENA.start)
-        return self._answerers["predict_proba"](X) if answer is None else answer
+        answer = self._methods["predict_proba"].fast(X, ARENA.start)
+        return self._methods["predict_proba"](X) if answer is None else answer
 
     def decision_function(self, X: Any) -> Any:
         """What the source's `decision_function` returns."""
-        answer = self._answerers["decision_function"].quick(X, ARENA.start)
-        return self._answerers["decision_function"](X) if answer is None else answer
+        answer = self._methods["decision_function"].fast(X, ARENA.start)
+        return self._methods["decision_function"](X) if answer is None else answer
 
     def score_samples(self, X: Any) -> Any:
         """What the source's `score_samples` returns."""
-        answer = self._answerers["score_samples"].quick(X, ARENA.start)
-        return self._answerers["score_samples"](X) if answer is None else answer
+        answer = self._methods["score_samples"].fast(X, ARENA.start)
+        return self._methods["score_samples"](X) if answer is None else answer
 
     def predict_raw(
         self,
@@ -83,17 +90,18 @@ class Model:
         is given, and it may be `base_margin` itself.
         """
         if rounds is not None or base_margin is not None or out is not None:
-            return raw_scores(self._answerers["predict_raw"], X, rounds, base_margin, out)
-        answer = self._answerers["predict_raw"].quick(X, ARENA.start)
-        return self._answerers["predict_raw"](X) if answer is None else answer
+            return raw_scores(self._methods["predict_raw"], X, rounds, base_margin, out)
+        answer = self._methods["predict_raw"].fast(X, ARENA.start)
+        return self._methods["predict_raw"](X) if answer is None else answer
 
     def apply(self, X: Any) -> NDArray[Any]:
         """The leaf that each row reaches in each tree, as the training library numbers them."""
-        return self._leaves(X)
+        ids: NDArray[Any] = self._leaves(X)
+        return ids
 
     @cached_property
     def _leaves(self) -> Leaves:
-        return Leaves(self._engine)
+        return Leaves(self._context)
 
     @property
     def classes_(self) -> Any:
@@ -126,18 +134,17 @@ class Model:
         """How `predict` runs on an array of `rows` rows. The text is for people, and may change.
 
         The stages are "plan", "dataflow", "loops", the name of a pass, "llvm" and "asm". The cuda
-        target has "ptx" in place of "asm", and no dataflow stages.
+        target has "ptx" in place of "asm".
         """
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 0:
             raise OptionError(f"rows must be a whole number, not {rows!r}")
         if dtype not in (np.float32, np.float64, "float32", "float64"):
             raise OptionError(f"dtype must be float32 or float64, not {dtype!r}")
-        table = self._engine.open(np.empty((0, self.n_features_in_), dtype))
-        with LOCK:
-            return self._explain(table, stage, rows)
-
-    def _explain(self, table: Table, stage: str, rows: int) -> str:
-        return explain(self._answerers["predict"].scorer(table), stage, rows, self._engine.threads)
+        table = self._context.bind(np.empty((0, self.n_features_in_), dtype))
+        compiled, _ = self._methods["predict"].open(table, {})
+        return explain(
+            compiled, stage, lambda _: int(rows), self._context.threads, "A forest, compiled"
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `bitgrove.load`, which needs no training library and suits any CPU."""
@@ -155,13 +162,16 @@ class Model:
         with LOCK:
             from bitgrove.program.export import export_model
 
-        options = self._engine.compiler.options
+        trace, options = (
+            partial(trace_method, self.trained, others={}),
+            self._context.target.options,
+        )
         return export_model(
-            self.trained, folder, prefix=prefix, options=options, cpu=cpu, triple=triple
+            self.trained, trace, folder, prefix=prefix, options=options, cpu=cpu, triple=triple
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = asdict(self._engine.compiler.options)
+        options = asdict(self._context.target.options)
         return Model._restore, (saved.to_bytes(self.trained), self._threads, options, self._target)
 
     @staticmethod
@@ -174,7 +184,7 @@ class Model:
             return model_for(target, saved.from_bytes(data), threads, Options(**usable))
 
     def __copy__(self) -> "Model":
-        return model_for(self._target, self.trained, self._threads, self._engine.compiler.options)
+        return model_for(self._target, self.trained, self._threads, self._context.target.options)
 
     def __deepcopy__(self, memo: object) -> "Model":
         return self.__copy__()
@@ -186,26 +196,19 @@ class Model:
             "round": forest.n_rounds,
             "feature": self.n_features_in_,
             "output": forest.n_groups,
-            "thread": self._engine.threads,
+            "thread": self._context.threads,
         }
         parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
         kind = " classifier" * hasattr(self, "classes_")
-        place = "" if self._engine_type is Engine else ", on a GPU"
+        place = ", on a GPU" * self._context.target.has_own_memory
         return f"<bitgrove.Model: {trained.library}{kind}, {parts}{place}>"
 
 
 def model_for(
     target: str, trained: TrainedModel, threads: int | None, options: Options | None
 ) -> Model:
-    kind = Model
-    if target != "cpu":
-        from bitgrove.model.gpu import GpuModel
-        from bitgrove.targets.cuda.target import runs_on_gpu
-
-        if runs_on_gpu(target, options):
-            kind = GpuModel
-    model = kind(trained, threads, options)
-    model._target = target
+    model = Model.__new__(Model, trained)
+    model._open(target, trained, threads, options)
     return model
 
 

@@ -4,34 +4,28 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.link import Cast, Link
 from bitgrove.forest.trained import Method
-from bitgrove.model.engine import Engine
+from bitgrove.model.methods import CompiledMethod, ModelContext
 
 _EXACT_IN_FLOAT32 = 1 << 24
 
 
 class Leaves:
-    def __init__(self, engine: Engine) -> None:
-        trained, forest = engine.trained, id_forest(engine.trained.forest)
-        self._type, shape = trained.leaf_id_type, trained.leaf_id_shape
-        self._shape = (forest.n_trees,) if shape is None else shape
-        kind = "float" if self._type.kind == "f" else "int"
-        cast = Cast(f"{kind}{max(32, 8 * self._type.itemsize)}")
-        method = Method(Link(forest.n_groups, forest.score_type, (cast,)), self._shape)
-        numbered = replace(trained, forest=forest, methods={"apply": method})
-        self.answerer = type(engine)(numbered, engine.compiler, engine.threads).answerer("apply")
+    def __init__(self, context: ModelContext) -> None:
+        trained, forest = context.trained, id_forest(context.trained.forest)
+        shape = (forest.n_trees,) if trained.leaf_id_shape is None else trained.leaf_id_shape
+        link = Link(forest.n_groups, forest.score_type, (Cast(trained.leaf_id_type.name),))
+        numbered = ModelContext(replace(trained, forest=forest), context.target, context.threads)
+        self._method = CompiledMethod(numbered, "apply", Method(link, shape))
 
-    def __call__(self, X: Any) -> NDArray[Any]:
-        table = self.answerer.engine.open(X)
-        if 0 in self._shape:
-            return np.empty((table.rows, *self._shape), self._type)
-        ids: NDArray[Any] = self.answerer.answer(table)
-        same_size = ids.itemsize == self._type.itemsize
-        return ids.view(self._type) if same_size else ids.astype(self._type)
+    def __call__(self, X: Any) -> Any:
+        table, method = self._method.context.bind(X), self._method.method
+        if 0 in method.row_shape:
+            return np.empty((table.rows, *method.row_shape), method.dtype)
+        return self._method.answer(table)
 
 
 def id_forest(forest: Forest) -> Forest:

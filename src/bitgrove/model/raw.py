@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitgrove.errors import ArgumentTypeError, InputError, OptionError
-from bitgrove.forest.forest import Forest
 from bitgrove.forest.trained import Method
-from bitgrove.model.engine import Answerer
+from bitgrove.inputs.tables import Table
+from bitgrove.language.models import margins_come_last
+from bitgrove.model.methods import CompiledMethod, ModelContext
 
 
-class Strided(Protocol):
+class _Shaped(Protocol):
     """An array on the host or on a GPU."""
 
     @property
@@ -24,80 +25,87 @@ class Strided(Protocol):
 
 
 def raw_scores(
-    answerer: Answerer,
-    X: Any,
-    rounds: range | None,
-    base_margin: ArrayLike | None,
-    out: NDArray[Any] | None,
+    compiled: CompiledMethod, X: Any, rounds: range | None, base_margin: Any, out: Any
 ) -> Any:
-    forest, method = answerer.engine.trained.forest, answerer.method
+    context, method, others = compiled.context, compiled.method, dict[str, Any]()
     if rounds is not None:
-        check_rounds(rounds, forest.n_rounds)
-    table = answerer.engine.open(X)
-    shape, dtype = (table.rows, method.link.width), method.link.dtype
-    margins = None if base_margin is None else host_margins(base_margin, table.rows, method)
-    if out is not None:
-        _check_out(out, X, table.rows, method)
-
-    afterwards = margins_come_last(forest)
-    direct = out is not None and out.flags.c_contiguous and out.flags.aligned
-    if direct and out is not None and margins is not None and np.may_share_memory(out, margins):
-        direct = not afterwards and out.ctypes.data == margins.ctypes.data
-    scores = np.asarray(out).reshape(shape) if direct else np.empty(shape, dtype)
-
-    answerer.run(table, scores, rounds, None if afterwards else margins)
-    if afterwards and margins is not None:
-        with np.errstate(all="ignore"):
-            scores += margins
+        _check_rounds(rounds, context.trained.forest.n_rounds)
+        others = {"first_round": int(rounds.start), "stop_round": int(rounds.stop)}
+    table = context.bind(X)
+    margins, target = context.resident(base_margin, "base_margin"), context.resident(out, "out")
+    if table.resident is None and (margins or target):
+        raise ArgumentTypeError("X is on the host, so base_margin and out must be too")
+    if margins:
+        _check_shape("base_margin", margins, table.rows, method)
+        others["base_margin"] = margins.as_matrix()
+    elif base_margin is not None:
+        others["base_margin"] = _host_margins(base_margin, table.rows, method)
     if out is None:
-        return method.finish(scores)
-    if not direct:
-        out[...] = scores.reshape(out.shape)
+        return compiled.answer(table, others)
+    if table.resident is not None:
+        target = _device_out(out, target, table, method)
+    else:
+        target = _host_out(out, X, table.rows, method)
+        if base_margin is not None and not _may_stay(others["base_margin"], out, context):
+            others["base_margin"] = others["base_margin"].copy()
+    compiled.answer(table, others, target)
     return out
 
 
-def margins_come_last(forest: Forest) -> bool:
-    """Where sums are averaged or scaled, a margin must not go through that too."""
-    return forest.averaged or forest.scale != 1
+def _may_stay(margins: NDArray[Any], out: NDArray[Any], context: ModelContext) -> bool:
+    """A block's margins are read before its scores are written, so they may be the same array."""
+    if not np.may_share_memory(margins, out):
+        return True
+    return margins.ctypes.data == out.ctypes.data and not margins_come_last(context.trained.forest)
 
 
-def check_rounds(rounds: object, n_rounds: int) -> None:
+def _check_rounds(rounds: object, n_rounds: int) -> None:
     if not isinstance(rounds, range):
         raise ArgumentTypeError(f"rounds must be a range, such as range(0, 10), not {rounds!r:.80}")
     if rounds.step != 1 or not 0 <= rounds.start <= rounds.stop <= n_rounds:
         raise OptionError(f"rounds={rounds} is not a run of the model's {n_rounds} rounds")
 
 
-def check_shape(name: str, array: Strided, rows: int, method: Method) -> None:
+def _check_shape(name: str, array: _Shaped, rows: int, method: Method) -> None:
     shape = (rows, *method.row_shape)
     if array.shape not in (shape, (rows, method.link.width)):
         raise InputError(f"{name} must have shape {shape}, not {array.shape}")
 
 
-def host_margins(base_margin: ArrayLike, rows: int, method: Method) -> NDArray[Any]:
+def _host_margins(base_margin: ArrayLike, rows: int, method: Method) -> NDArray[Any]:
     try:
         margins = np.asarray(base_margin)
     except (TypeError, ValueError) as error:
         raise InputError(f"base_margin is not an array of numbers: {error}") from None
     if margins.dtype.kind not in "fiu":
         raise InputError(f"base_margin must hold numbers, not {margins.dtype}")
-    check_shape("base_margin", margins, rows, method)
+    _check_shape("base_margin", margins, rows, method)
     with np.errstate(over="ignore"):
         margins = np.require(margins, method.link.dtype, ("C", "ALIGNED"))
     return margins.reshape(rows, method.link.width)
 
 
-def _check_out(out: object, X: Any, rows: int, method: Method) -> None:
+def _host_out(out: object, X: Any, rows: int, method: Method) -> NDArray[Any]:
     if not isinstance(out, np.ndarray):
         raise ArgumentTypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    check_shape("out", out, rows, method)
-    check_target(out, out.flags.writeable, method)
+    _check_out(out, out.flags.writeable, rows, method)
     for array in X.values() if isinstance(X, Mapping) else [X]:
         if isinstance(array, np.ndarray) and np.shares_memory(out, array):
             raise InputError("out overlaps X")
+    return out
 
 
-def check_target(out: Strided, is_writable: bool, method: Method) -> None:
+def _device_out(out: object, view: Any, table: Table, method: Method) -> Any:
+    if view is None:
+        raise ArgumentTypeError(f"out must be on the GPU, as X is, not a {type(out).__name__}")
+    _check_out(view, view.is_writable, table.rows, method)
+    if view.overlaps(table.resident):
+        raise InputError("out overlaps X")
+    return view.as_matrix()
+
+
+def _check_out(out: _Shaped, is_writable: bool, rows: int, method: Method) -> None:
+    _check_shape("out", out, rows, method)
     if out.dtype != method.link.dtype:
         raise InputError(f"out must have the scores' type, {method.link.dtype}, not {out.dtype}")
     if not is_writable:
@@ -106,7 +114,7 @@ def check_target(out: Strided, is_writable: bool, method: Method) -> None:
         raise InputError(f"the strides of out, {out.strides}, put two scores in one place")
 
 
-def _overlaps_itself(array: Strided) -> bool:
+def _overlaps_itself(array: _Shaped) -> bool:
     """Each axis must step over all that the finer axes span."""
     span = array.dtype.itemsize
     for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):

@@ -6,9 +6,11 @@ from typing import Any
 from bitgrove.dataflow.graph import Graph
 from bitgrove.dataflow.passes.broadcasts import simplify_broadcasts
 from bitgrove.dataflow.passes.constants import fold_constants
+from bitgrove.dataflow.passes.forests import share_forests, stage_features
 from bitgrove.dataflow.passes.imports import INLINE_LIMIT, inline_imports
 from bitgrove.dataflow.passes.maps import fuse_maps
 from bitgrove.dataflow.passes.planning import plan_axes
+from bitgrove.dataflow.passes.rolling import ROLL_LIMIT, roll_columns
 from bitgrove.dataflow.passes.stencils import share_stencils
 from bitgrove.dataflow.passes.tuples import canonicalise_tuples
 from bitgrove.loops import ir
@@ -41,6 +43,11 @@ _BROADCASTS = Pass("broadcasts", simplify_broadcasts)
 DATAFLOW_PASSES: tuple[Pass[Graph], ...] = (
     # First, so that the others see across imports. `limit` is the most steps that are inlined.
     Pass("imports", inline_imports, {"limit": INLINE_LIMIT}, required=True),
+    # Before rolling, after which equal columns no longer look equal.
+    Pass("share-forests", share_forests),
+    # Before the others, which then see a few nodes in place of some for each column. `limit` is the
+    # most columns that stay as they are.
+    Pass("roll-columns", roll_columns, {"limit": ROLL_LIMIT}),
     _CONSTANTS,
     # A subscript may be constant only once it is folded.
     Pass("tuples", canonicalise_tuples),
@@ -52,8 +59,10 @@ DATAFLOW_PASSES: tuple[Pass[Graph], ...] = (
     _BROADCASTS,
     # Values that are equal look equal only when their broadcasts are in one form.
     Pass("stencil-cse", share_stencils),
-    # Last, since the others cannot see inside a composite map.
+    # After the others, which cannot see inside a composite map.
     Pass("map-fusion", fuse_maps),
+    # Last, so that features are staged in their final form. It acts only for a GPU.
+    Pass("stage-features", stage_features, required=True),
 )
 
 # `budget` is a number of nodes within which every counted loop is unrolled, hint or no hint.

@@ -61,11 +61,7 @@ class Splits:
         self.forest = forest
         # Floats widen exactly, so narrow input can meet thresholds that are narrowed to suit.
         self.column_type = F32 if input_type == F32 else Type.of(forest.feature_type)
-        used = np.zeros(forest.n_features, bool)
-        used[forest.feature[forest.left >= 0]] = True
-        if forest.linear:
-            used[forest.linear.feature] = True
-        self.features = np.flatnonzero(used).astype(np.int32)
+        self.features = forest.used_features
         self.is_set: Mask = (forest.split >= Split.MEMBER) & (forest.left >= 0)
         self.is_cut: Mask = (forest.split < Split.MEMBER) & (forest.left >= 0)
 

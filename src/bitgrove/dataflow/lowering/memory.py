@@ -3,19 +3,21 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
+
+from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.program import Binding, Part
 from bitgrove.dataflow.registry import machine_type
 from bitgrove.dataflow.schema import LABEL, Storage, spell
-from bitgrove.inputs.call import Piece
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import I32, I64, U8, U64, Type
 
 T = TypeVar("T")
-Supplier = Callable[[Piece], Any]  # finds a parameter's argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +48,21 @@ def place(axes: Axes, point: Point) -> tuple[Hashable, ...]:
 
 @dataclass(frozen=True)
 class Home:
-    """A stored value's memory, which starts at position `base`."""
+    """A stored value's memory, which starts at position `base`.
+
+    With a `stride`, it holds a column for each position of the last axis, and `base` counts rows.
+    """
 
     array: Array
     base: Expr | int = 0
+    stride: Expr | int | None = None
 
 
 class Memory:
-    def __init__(self, b: Builder, root: Axis | None = None) -> None:
-        self.b, self.root = b, root
-        self.suppliers: dict[str, Supplier] = {}
+    def __init__(self, b: Builder, codes: Mapping[str, int], root: Axis | None = None) -> None:
+        self.b, self.codes, self.root = b, codes, root
+        self.tables: dict[str, Any] = {}
+        self.bindings: dict[str, Binding] = {}
         self.homes: dict[g.Node, Home] = {}
         self.known: dict[Hashable, Any] = {}  # what has been computed in the scopes now open
         self._parameters: dict[Hashable, Any] = {}
@@ -75,31 +82,55 @@ class Memory:
 
     # Parameters
 
-    def scalar(self, name: str, key: Hashable, type: Type, supplier: Supplier) -> Expr:
-        return self._parameter(name, key, supplier, lambda unique: self.b.scalar(unique, type))
+    def bound(self, name: str, binding: Binding, type: Type, point: Point | None = None) -> Expr:
+        """A number that each call gives."""
+        if point and isinstance(each := binding.subject, g.Each):
+            return self._bound(name, binding, self.b.array, type)[point[each.axis].at]
+        return self._bound(name, binding, self.b.scalar, type)
 
-    def array(self, name: str, key: Hashable, type: Type, supplier: Supplier, **more: Any) -> Array:
-        return self._parameter(
-            name, key, supplier, lambda unique: self.b.array(unique, type, **more)
-        )
+    def bound_array(
+        self, name: str, binding: Binding, type: Type, point: Point | None = None
+    ) -> Array:
+        if point and isinstance(binding.subject, g.Each):
+            return self.b.attach(_plain(name), type, self.bound(name, binding, I64, point))
+        return self._bound(name, binding, self.b.array, type)
+
+    def _bound(
+        self, name: str, binding: Binding, declare: Callable[[str, Type], T], type: Type
+    ) -> T:
+        return self._parameter(name, binding, self.bindings, binding, lambda n: declare(n, type))
+
+    def constant(self, name: str, key: Hashable, number: int) -> Expr:
+        """A number that is the same in every call, but that the code does not depend on."""
+        return self._parameter(name, key, self.tables, number, self.b.scalar)
+
+    def constants(
+        self, name: str, key: Hashable, values: NDArray[Any], extent: int | None = None
+    ) -> Array:
+        declare = partial(self.b.array, type=Type.of(values.dtype), extent=extent)
+        return self._parameter(name, key, self.tables, values, declare)
 
     def _parameter(
-        self, name: str, key: Hashable, supplier: Supplier, make: Callable[[str], T]
+        self,
+        name: str,
+        key: Hashable,
+        origins: dict[str, Any],
+        origin: Any,
+        declare: Callable[[str], T],
     ) -> T:
         if (name, key) not in self._parameters:
-            plain = "".join(c if c.isascii() and c.isalnum() else "_" for c in name)
-            unique = f"{plain}_{len(self.suppliers)}"
-            self.suppliers[unique], self._parameters[name, key] = supplier, make(unique)
+            unique = f"{_plain(name)}_{len(self._parameters)}"
+            origins[unique], self._parameters[name, key] = origin, declare(unique)
         return self._parameters[name, key]  # type: ignore[no-any-return]
 
     def extent(self, axis: Axis) -> Expr:
-        if axis.source.size is not None:
-            return self.b.const(axis.source.size)
-        return self.scalar(f"n_{axis}", axis, I64, lambda piece: piece.call.extent(axis))
+        if (size := axis.source.size) is None:
+            return self.bound(f"n_{axis}", Binding(Part.EXTENT, axis), I64)
+        return self.b.const(size) if axis.in_code else self.constant(f"n_{axis}", axis, size)
 
     def first_row(self) -> Expr:
         """The rows of the root axis that lie in earlier chunks."""
-        return self.scalar("first_row", None, I64, lambda piece: piece.first_row)
+        return self.bound("first_row", Binding(Part.FIRST_ROW), I64)
 
     # Positions
 
@@ -107,8 +138,8 @@ class Memory:
         """Where the list at position `parent` starts."""
         assert axis.offsets is not None
         type = Type.of(axis.offsets)
-        offsets = self.array(f"{axis}_offsets", axis, type, lambda piece: piece.offsets(axis))
-        base = self.scalar(f"{axis}_base", axis, I64, lambda piece: piece.offsets(axis)[0])
+        offsets = self.bound_array(f"{axis}_offsets", Binding(Part.OFFSETS, axis), type)
+        base = self.bound(f"{axis}_base", Binding(Part.FIRST_OFFSET, axis), I64)
         with self.b.at(plan=axis.name):
             return offsets[parent].to(I64) - base
 
@@ -144,12 +175,18 @@ class Memory:
     # Loads and stores
 
     def load(self, node: g.Node, point: Point) -> Expr:
-        home = self.homes[node]
-        return home.array[self.position(node.axes, point) - home.base]
+        return self.homes[node].array[self._address(node, point)]
 
     def store(self, node: g.Node, point: Point, value: Expr) -> None:
+        array = self.homes[node].array
+        array[self._address(node, point)] = value.to(array.type)
+
+    def _address(self, node: g.Node, point: Point) -> Expr:
         home = self.homes[node]
-        home.array[self.position(node.axes, point) - home.base] = value
+        if home.stride is None:
+            return self.position(node.axes, point) - home.base
+        column = point[node.axes[-1]].at * home.stride - home.base
+        return self.position(node.axes[:-1], point) + column
 
     def view(self, node: g.Node, position: Expr) -> Array:
         """A stored value's memory from a flat position on."""
@@ -157,57 +194,50 @@ class Memory:
         return home.array.view(position - home.base)
 
     def table(self, node: g.Table, point: Point) -> Expr:
-        type, size = machine_type(node.dtype), node.values.size
-        values = self.array("table", node, type, lambda piece: piece.call.table(node), extent=size)
+        extent = node.values.size if all(axis.in_code for axis in node.along) else None
+        values = self.constants("table", node, g.label_codes(node, self.codes), extent)
         return values[self.position(node.along, point)]
 
-    def recoded(self, node: g.Recode, label: Expr) -> Expr:
-        type = Type.of(node.dtype)
-        return self.array("recoding", node, type, lambda piece: piece.call.recoding(node))[label]
+    def recoded(self, node: g.Recode | g.Each, label: Expr, point: Point) -> Expr:
+        binding = Binding(Part.RECODING, node)
+        return self.bound_array("recoding", binding, Type.of(node.dtype), point)[label]
 
-    def input(self, node: g.Input, point: Point) -> Expr:
-        plan, type = node.plan, machine_type(node.dtype)
-        name, storage = spell(plan.path), plan.scalar.storage
+    def input(self, node: g.Input | g.Each, point: Point) -> Expr:
+        first = node.instances[0] if isinstance(node, g.Each) else node
+        assert isinstance(first, g.Input)
+        scalar, type, name = first.plan.scalar, machine_type(node.dtype), spell(first.plan.path)
 
-        def data(element: Type) -> Array:
-            return self.array(name, plan, element, lambda piece: piece.column(node).data)
+        def number(label: str, part: Part, type: Type = I64, dimension: int = 0) -> Expr:
+            return self.bound(label, Binding(part, node, dimension), type, point)
+
+        def data(element: Type, label: str = name, part: Part = Part.DATA) -> Array:
+            return self.bound_array(label, Binding(part, node), element, point)
+
+        def strided() -> Expr:
+            terms = [
+                point[axis].at * (1 if k == scalar.unit else number("stride", Part.STRIDE, I64, k))
+                for k, axis in enumerate(first.along)
+            ]
+            return sum(terms[1:], terms[0])
 
         with self.b.at(plan=name):
-            if storage is Storage.REGISTER:
-                return self.scalar(name, plan, type, lambda piece: piece.column(node).data)
-            if storage is Storage.BYTEWISE:
-                return data(U8).load(self._strided(node, point, 1), type)
-            if storage is Storage.STRIDED:
-                return data(type)[self._strided(node, point, type.size)]
-            at = self.position(node.along, point)
-            if storage is Storage.BITS:
-                at += self.scalar(
-                    "first_bit", plan, I64, lambda piece: piece.column(node).first_bit
-                )
+            if scalar.storage is Storage.REGISTER:
+                return number(name, Part.DATA, type)
+            if scalar.storage is Storage.BYTEWISE:
+                return data(U8).load(strided(), type)
+            if scalar.storage is Storage.STRIDED:
+                return data(type)[strided()]
+            at = self.position(first.along, point)
+            if scalar.storage is Storage.BITS:
+                at += number("first_bit", Part.FIRST_BIT)
                 return (data(U8)[at >> 3] >> (at & 7).to(U8) & 1) != 0
-            if node.dtype == LABEL:
-                return self._label(node, data(Type.of(plan.scalar.codes))[at])
-            return data(type)[at]
+            if node.dtype != LABEL:
+                return data(type)[at]
+            # The slot of a null may hold any position, so it is clamped to a spare last code.
+            position = data(Type.of(scalar.codes))[at].to(U64)
+            last = number("last_code", Part.LAST_CODE, U64)
+            return data(I32, "codes", Part.CODES)[position.min(last)]
 
-    def _strided(self, node: g.Input, point: Point, size: int) -> Expr:
-        def stride(k: int) -> Expr | int:
-            if k == node.plan.scalar.unit:
-                return 1
-            return self.scalar(
-                "stride",
-                (node.plan, k),
-                I64,
-                lambda piece: piece.column(node).data.strides[k] // size,
-            )
 
-        terms = [point[axis].at * stride(k) for k, axis in enumerate(node.along)]
-        return sum(terms[1:], terms[0])
-
-    def _label(self, node: g.Input, position: Expr) -> Expr:
-        """The slot of a null may hold any position, so it is clamped to a spare last code."""
-
-        def codes(piece: Piece) -> Any:
-            return piece.column(node).codes
-
-        last = self.scalar("last_code", node.plan, U64, lambda piece: len(codes(piece)) - 1)
-        return self.array("codes", node.plan, I32, codes)[position.to(U64).min(last)]
+def _plain(name: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in name)

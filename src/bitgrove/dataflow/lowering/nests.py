@@ -15,6 +15,7 @@ Body = Callable[[Point], None]
 Run = tuple[Expr, Expr]  # a start and a stop
 
 _UNROLLED_SLOTS = 32
+_UNROLLED_STORED_SLOTS = 2  # with no inner loop, the loop over rows vectorises
 
 
 class Nests:
@@ -57,13 +58,21 @@ class Nests:
                 run = memory.span((axis,), parent, parent + 1)
             together = axes[depth : depth + flat]
             self.flat_loop(together, point, memory.span(together[1:], *run), inside)
-        elif axis.slot_depth and not is_root and (axis.size or 0) <= _UNROLLED_SLOTS:
+        elif axis.slot_depth and not is_root and self._unrolls(axis, nodes):
             for slot in range(axis.size or 0):
                 inside({**point, axis: Cursor(self.b.const(slot), *run)})
         elif all(each in point or each.slot_depth for each in axes[depth + 1 :]):
             self.innermost(axis, point, nodes, run, inside, parallel=axis not in serial)
         else:
             self._loop(axis, point, run, inside, parallel=axis not in serial)
+
+    def _unrolls(self, slots: Axis, nodes: Sequence[g.Node]) -> bool:
+        """Slots that lie in memory, as a forest's outputs do, gain only code from unrolling."""
+        along = [node for node in self.schedule.streamed(nodes) if slots in node.axes]
+        in_memory = not self.schedule.stored.isdisjoint(along) and not any(
+            isinstance(node, g.Stack) and node.axis is slots for node in along
+        )
+        return (slots.size or 0) <= (_UNROLLED_STORED_SLOTS if in_memory else _UNROLLED_SLOTS)
 
     def flat_depth(self, axes: Axes, depth: int, nodes: Sequence[g.Node]) -> int:
         """How many axes from `depth` on can be one loop, since nothing tells their lists apart."""
@@ -81,17 +90,13 @@ class Nests:
             return False
         if node in self.schedule.stored:
             return True
-        match node:
-            case g.Input():
-                packed = node.plan.scalar.storage in (Storage.PACKED, Storage.BITS)
-                return packed and node.along == node.axes
-            case g.Table():
-                return node.along == node.axes
-            case g.Index() | g.Shift() | g.Stack():
-                return node.axis not in prefix
-            case g.Gather():
-                return not set(node.along) & set(prefix)
-        return True
+        match node.instances[0] if isinstance(node, g.Each) else node:
+            case g.Input() as leaf:
+                packed = leaf.plan.scalar.storage in (Storage.PACKED, Storage.BITS)
+                return packed and leaf.along == leaf.axes
+            case g.Table() as table:
+                return table.along == table.axes
+        return set(prefix).isdisjoint((*node.access.moved, *node.access.counted))
 
     def flat_loop(self, axes: Axes, point: Point, run: Run, body: Body) -> None:
         with (

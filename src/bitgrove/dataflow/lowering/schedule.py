@@ -13,35 +13,30 @@ from enum import StrEnum, auto
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, show
 from bitgrove.dataflow.printer import number
+from bitgrove.dataflow.program import Partials
 
 # A stencil's source is stored if it is itself a stencil with more neighbours than this.
 _NEIGHBOURS_RECOMPUTED = 8
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Partials(g.Node):
-    """A whole-array reduction's totals for each block of rows, which a later phase combines."""
-
-    total: g.Reduce
-
-
-class Kind(StrEnum):
+class StageKind(StrEnum):
     STORE = auto()  # values on the same axes, in one loop nest
     SWEEP = auto()  # reductions of an outer axis, which accumulate in memory
     PARTIALS = auto()
     TOTAL = auto()
+    FEATURES = auto()  # a forest's, for a later stage to score
     FOREST = auto()
     CALL = auto()
 
 
 @dataclass(frozen=True)
 class Stage:
-    kind: Kind
+    kind: StageKind
     nodes: tuple[g.Node, ...]
 
 
 @dataclass(frozen=True)
-class Phase:
+class ScheduledPhase:
     root: Axis | None  # None for a phase of scalars
     stages: tuple[Stage, ...]
 
@@ -53,6 +48,7 @@ class Phase:
 class Schedule:
     def __init__(self, graph: g.Graph) -> None:
         self.graph = graph
+        self.separable = _separable(graph)
         self.stored = _must_store(graph)
         self.stored |= _shared(graph, self.stored)
         self.partials: dict[g.Node, Partials] = {
@@ -62,32 +58,20 @@ class Schedule:
         }
         self._needs: dict[g.Node, dict[g.Node, bool]] = {}
         self._order = g.walk(graph.outputs, lambda node: list(self._needs_of(node)))
-        afar = (
+        remote = (
             need for node in self._order for need, near in self._needs[node].items() if not near
         )
-        self.whole = dict.fromkeys([*graph.outputs, *afar])
+        self.whole = dict.fromkeys([*graph.outputs, *remote])
         self.phases = self._phases()
 
     def streamed(self, roots: Iterable[g.Node]) -> list[g.Node]:
         """What a loop evaluates for the roots. A stored value is loaded, which ends the search."""
         return g.walk(roots, lambda node: () if node in self.stored else node.operands)
 
-    def touched(self, phase: Phase) -> list[g.Node]:
+    def touched(self, phase: ScheduledPhase) -> list[g.Node]:
         """The values that a phase stores, and then the others that it loads."""
         loaded = (need for node in phase.nodes for need in self._needs[node])
         return list(dict.fromkeys([*phase.nodes, *loaded]))
-
-    @property
-    def separable(self) -> set[Axis]:
-        """The top-level axes whose rows never look at one another."""
-        roots = {phase.root for phase in self.phases if phase.root}
-        for node in self.graph.nodes:
-            roots -= {*node.axes[1:], *_moved_along(node)}
-            if isinstance(node, g.Table):
-                roots -= set(node.axes)
-            elif isinstance(node, g.Reduce):
-                roots -= set(node.over if node.axes else node.over[1:])
-        return roots
 
     def _needs_of(self, node: g.Node) -> dict[g.Node, bool]:
         """The stored values that a stage reads, each with whether only from the same rows."""
@@ -95,19 +79,19 @@ class Schedule:
             needs: dict[g.Node, bool] = {self.partials[node]: False}
         else:
             root, reached = root_of(node), self.streamed(sources(node))
-            movers = [x for x in reached if x not in self.stored and root in _moved_along(x)]
-            if root in _moved_along(node):
+            movers = [x for x in reached if x not in self.stored and root in x.access.moved]
+            if root in node.access.moved:
                 movers.append(node)
-            afar = set(self.streamed(mover.operand for mover in movers))
+            remote = set(self.streamed(mover.operand for mover in movers))
             needs = {
-                x: root_of(x) is root and x not in afar and (root is not None or not x.axes)
+                x: root_of(x) is root and x not in remote and (root is not None or not x.axes)
                 for x in reached
                 if x in self.stored
             }
         self._needs[node] = needs
         return needs
 
-    def _phases(self) -> list[Phase]:
+    def _phases(self) -> list[ScheduledPhase]:
         level: dict[g.Node, int] = {}
         for node in self._order:
             level[node] = max(
@@ -122,7 +106,7 @@ class Schedule:
         for node in self.whole:
             targets[level[node], root_of(node)].append(node)
         order = sorted(targets, key=lambda key: (key[0], key[1] is not None))
-        return [Phase(key[1], self._stages(targets[key])) for key in order]
+        return [ScheduledPhase(key[1], self._stages(targets[key])) for key in order]
 
     def _stages(self, targets: Sequence[g.Node]) -> tuple[Stage, ...]:
         def in_phase(node: g.Node) -> list[g.Node]:
@@ -151,24 +135,30 @@ class Schedule:
         return "\n".join([*lines, "every other value is streamed"])
 
 
-def kind_of(node: g.Node) -> Kind:
+def kind_of(node: g.Node) -> StageKind:
     match node:
         case Partials():
-            return Kind.PARTIALS
-        case g.Predict():
-            return Kind.FOREST
+            return StageKind.PARTIALS
+        case g.Staged():
+            return StageKind.FEATURES
+        case g.Score():
+            return StageKind.FOREST
         case g.Result():
-            return Kind.CALL
+            return StageKind.CALL
         case g.Reduce(axes=()):
-            return Kind.TOTAL
+            return StageKind.TOTAL
         case g.Reduce() if node.operand.axes[: len(node.axes)] != node.axes:
-            return Kind.SWEEP
-    return Kind.STORE
+            return StageKind.SWEEP
+    return StageKind.STORE
+
+
+def rows_of(node: g.Node) -> Axes:
+    """The axes that its stage loops over. A forest's columns and outputs are its own affair."""
+    return node.operand.axes[:-1] if isinstance(node, g.Score | g.Staged) else node.axes
 
 
 def root_of(node: g.Node) -> Axis | None:
-    axes = node.rows if isinstance(node, g.Predict) else node.axes
-    return axes[0] if axes else None
+    return next(iter(rows_of(node)), None)
 
 
 def sources(node: g.Node) -> tuple[g.Node, ...]:
@@ -180,21 +170,23 @@ def _loops_of(node: g.Node) -> Hashable:
     """Nodes for which this is equal share a stage."""
     match node:
         case Partials(total=total):
-            return Kind.PARTIALS, total.over
+            return StageKind.PARTIALS, total.over
         case g.Result():
             return node.operand
     kind = kind_of(node)
-    return (kind, node.axes) if kind in (Kind.STORE, Kind.TOTAL) else node
+    return (kind, node.axes) if kind in (StageKind.STORE, StageKind.TOTAL) else node
 
 
-def _moved_along(node: g.Node) -> Axes:
-    """The axes on which a node reads its first operand at other positions than its own."""
-    match node:
-        case g.Shift():
-            return (node.axis,)
-        case g.Gather():
-            return node.along
-    return ()
+def _separable(graph: g.Graph) -> frozenset[Axis]:
+    """The top-level axes whose rows never look at one another."""
+    roots, entangled = set[Axis](), set[Axis]()
+    for node in graph.nodes:
+        moved, swept, _ = node.access
+        roots.update(node.axes[:1])
+        # A total over the rows alone is gathered block by block, and a table is never cut.
+        entangled.update(node.axes[1:], moved, swept if node.axes else swept[1:])
+        entangled.update(node.axes if isinstance(node, g.Table) else ())
+    return frozenset(roots - entangled)
 
 
 def _is_costly(node: g.Node) -> bool:
@@ -205,17 +197,19 @@ def _is_costly(node: g.Node) -> bool:
 
 def _must_store(graph: g.Graph) -> set[g.Node]:
     """Values that take loops of their own, or that streaming would compute many times over."""
-    stored = {node for node in graph.nodes if kind_of(node) is not Kind.STORE}
+    stored = {node for node in graph.nodes if kind_of(node) is not StageKind.STORE}
+    features = {node.operand for node in stored if isinstance(node, g.Score | g.Staged)}
     costly: set[g.Node] = set()
     neighbours: dict[g.Node, set[tuple[Hashable, ...]]] = {}
     for node in graph.nodes:
         if isinstance(node, g.Shift):
             if len(neighbours[node.operand]) > _NEIGHBOURS_RECOMPUTED:
                 stored.add(node.operand)
-        elif _repeats_its_operand(node) and node.operand in costly:
+        elif _repeats_its_operand(node) and node.operand in costly and node not in features:
             stored.add(node.operand)
         streamed = [x for x in node.operands if x not in stored]
-        if node.axes and node not in stored and (_is_costly(node) or costly.intersection(streamed)):
+        is_streamed = node.axes and node not in stored and not isinstance(node, g.Columns)
+        if is_streamed and (_is_costly(node) or costly.intersection(streamed)):
             costly.add(node)
         reads = ({()} if x in stored else neighbours[x] for x in node.operands if x.axes)
         paths = {path for each in reads for path in each} or {()}
@@ -235,13 +229,13 @@ def _repeats_its_operand(node: g.Node) -> bool:
 def _shared(graph: g.Graph, stored: Collection[g.Node]) -> set[g.Node]:
     """Costly values that several loops need from the same rows."""
     loops: dict[g.Node, set[Hashable]] = defaultdict(set)
-    afar: set[g.Node] = set()
+    remote: set[g.Node] = set()
     for output in graph.outputs:
         loops[output].add(output.axes)
     shared = set()
     for node in reversed(graph.nodes):
         in_pairs = any(axis.source is not axis for axis in node.axes)
-        fits_a_tile = node.axes and not in_pairs and node not in afar
+        fits_a_tile = node.axes and not in_pairs and node not in remote
         if len(loops[node]) > 1 and _is_costly(node) and fits_a_tile:
             shared.add(node)
         own_stage = node in stored or node in shared
@@ -250,10 +244,10 @@ def _shared(graph: g.Graph, stored: Collection[g.Node]) -> set[g.Node]:
                 loops[operand].add((node.axes, node.over, _reductions_below(node)))
             else:
                 loops[operand] |= {node} if own_stage else loops[node]
-            root, inherits = root_of(operand), node in afar and not own_stage
-            leaves_rows = root in _moved_along(node) or (node.axes and root is not root_of(node))
+            root, inherits = root_of(operand), node in remote and not own_stage
+            leaves_rows = root in node.access.moved or (node.axes and root is not root_of(node))
             if inherits or leaves_rows:
-                afar.add(operand)
+                remote.add(operand)
     return shared
 
 

@@ -1,6 +1,6 @@
 """Writes the code for a streamed value at a point, each value once in each scope."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from bitgrove.dataflow import graph as g
@@ -19,13 +19,15 @@ from bitgrove.loops.machine import Machine
 
 
 class Values:
-    def __init__(
-        self, memory: Memory, schedule: Schedule, machine: Machine, codes: Mapping[str, int]
-    ) -> None:
-        self.b, self.memory, self.machine, self.codes = memory.b, memory, machine, codes
-        self.schedule, self.stored = schedule, schedule.stored
-        self.nests = Nests(memory, schedule, self.hoist)
+    def __init__(self, memory: Memory, schedule: Schedule, machine: Machine) -> None:
+        self.b, self.memory, self.machine, self.schedule = memory.b, memory, machine, schedule
+        columns = (node for node in schedule.graph.nodes if isinstance(node, g.Columns))
+        self.stored = {*schedule.stored, *columns}  # whatever is loaded rather than computed
         self._need_items = _needing_items(schedule)
+
+    @property
+    def nests(self) -> Nests:
+        return Nests(self.memory, self.schedule, self.hoist)
 
     def __call__(self, node: g.Node, point: Point) -> Expr:
         return self.many([node], point)[0]
@@ -68,7 +70,9 @@ class Values:
             elif isinstance(node, g.Shift) and node.axis in point:
                 elsewhere.append((node.operand, shifted(self.memory, node, point)[0]))
                 return node.operands[1:]
-            elif rebound := {*getattr(node, "over", ()), *getattr(node, "along", ())} & {*point}:
+            elif not isinstance(node, g.Shift) and (
+                rebound := {*node.access.moved, *node.access.swept} & {*point}
+            ):
                 rest = {axis: cursor for axis, cursor in point.items() if axis not in rebound}
                 elsewhere.extend((operand, rest) for operand in node.operands[:1])
                 return node.operands[1:]
@@ -141,11 +145,11 @@ class Values:
         operands = [self._known(x, point) for x in _operands_at_the_same_point(node, point)]
         match node:
             case g.Constant(value=value):
-                number = self.codes[value] if node.dtype == LABEL else value
+                number = memory.codes[value] if node.dtype == LABEL else value
                 return b.const(number, machine_type(node.dtype))
             case g.Table():
                 return memory.table(node, point)
-            case g.Input():
+            case g.Input() | g.Each(operands=()):
                 return memory.input(node, point)
             case g.Index(axis=axis):
                 index = point[axis].at - point[axis].first
@@ -159,8 +163,8 @@ class Values:
                         arguments = (operands[k] for k in positions)
                         operands.append(function.emit(Site(dtype, line), *arguments))
                 return operands[-1]
-            case g.Recode():
-                return memory.recoded(node, operands[0])
+            case g.Recode() | g.Each():
+                return memory.recoded(node, operands[0], point)
             case g.Shift():
                 moved, inside = shifted(memory, node, point)
                 value = self(node.operand, moved)

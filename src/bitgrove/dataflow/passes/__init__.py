@@ -1,1 +1,1 @@
-"""Passes from graph to graph. `pipeline.py` lists them."""
+"""Passes from graph to graph. `targets/passes.py` lists them."""

@@ -37,7 +37,7 @@ def _order_for_unit_stride(graph: g.Graph, context: Context) -> g.Graph:
     units = {_unit_axis(grid) for grid in grids}
     if len(units) != 1 or all(grid.along[-1] in units for grid in grids):
         return graph
-    if None in units or any(isinstance(node, g.Predict | g.Import) for node in nodes):
+    if None in units or any(isinstance(node, g.Score | g.Import) for node in nodes):
         return graph
     if any(axis.ragged or axis.free for node in nodes for axis in node.axes):
         return graph

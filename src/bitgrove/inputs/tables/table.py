@@ -43,6 +43,7 @@ _DESCRIPTOR = struct.Struct(f"={len(Word)}q")
 class Table(ABC):
     rows: int
     type: Type  # in which it is staged
+    resident: Any = None  # a view of it, if it lies in a device's memory
 
     @property
     @abstractmethod

@@ -12,7 +12,7 @@ from bitgrove.loops.printer import call_order
 from bitgrove.loops.types import F32, F64
 from bitgrove.options import Options
 from bitgrove.program.export.header import c_header
-from bitgrove.program.export.kernel import Entry, library_kernel
+from bitgrove.program.export.kernel import Entry, Trace, library_kernel
 from bitgrove.program.export.linker import find_linker, link, system_of
 from bitgrove.runtime.files import write_atomically
 from bitgrove.targets.cpu.codegen import failures_of
@@ -24,6 +24,7 @@ _MAX_TABLE_BYTES = 2_000_000_000  # code reaches them by 32-bit offsets
 
 def export_model(
     trained: TrainedModel,
+    trace: Trace,
     folder: str | os.PathLike[str],
     *,
     prefix: str = "model",
@@ -35,21 +36,21 @@ def export_model(
     _check_arguments(folder, prefix, triple)
     _check_exportable(trained)
     options = options or Options()
-    compiler = CpuTarget(replace(options, cpu=cpu) if cpu or triple else options, triple)
-    system = system_of(compiler.cpu.triple)
+    target = CpuTarget(replace(options, cpu=cpu) if cpu or triple else options, triple)
+    system = system_of(target.cpu.triple)
     entries = [
         Entry(name, type, method.link)
         for name, method in trained.methods.items()
         for type in (F32, F64)
     ]
-    code = _object_code(trained, compiler, entries, prefix)
+    code = _object_code(trained, trace, target, entries, prefix)
     files = {
         prefix + system.object_suffix: code,
-        f"{prefix}.h": c_header(trained, entries, prefix, compiler.cpu).encode(),
+        f"{prefix}.h": c_header(trained, entries, prefix, target.cpu).encode(),
     }
     library, place = f"lib{prefix}{system.library_suffix}", Path(folder)
     try:
-        if system.library_suffix and (linker := find_linker(compiler.cpu)):
+        if system.library_suffix and (linker := find_linker(target.cpu)):
             files[library] = link(linker, code, library, system)
         place.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
@@ -64,15 +65,15 @@ def export_model(
 
 
 def _object_code(
-    trained: TrainedModel, compiler: CpuTarget, entries: list[Entry], prefix: str
+    trained: TrainedModel, trace: Trace, target: CpuTarget, entries: list[Entry], prefix: str
 ) -> bytes | bytearray:
-    kernel, tables = library_kernel(trained, compiler, entries)
+    kernel, tables = library_kernel(trained, trace, target, entries)
     if len(tables) > _MAX_TABLE_BYTES:
         raise UnsupportedError(
             f"the model's tables take {len(tables):,} bytes; 2 GB can be exported"
         )
     symbols = {each: f"{each.name}.{n}" for n, each in enumerate(call_order(kernel))}
-    optimised = {compiler.optimise(each): symbol for each, symbol in symbols.items()}
+    optimised = {target.optimise(each): symbol for each, symbol in symbols.items()}
     return library_object(
         list(optimised),
         symbols | optimised,
@@ -80,7 +81,7 @@ def _object_code(
         tables,
         [entry.symbol(prefix) for entry in entries],
         f"{prefix}_error",
-        compiler.cpu,
+        target.cpu,
     )
 
 

@@ -1,27 +1,29 @@
 """One LoopIR function for all that a model exports, over one block of constant tables."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.features.program import lower
-from bitgrove.features.source import FeatureSource
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.program import Part, Program
 from bitgrove.forest.link import Link
-from bitgrove.forest.trained import TrainedModel
+from bitgrove.forest.trained import Method, TrainedModel
+from bitgrove.inputs.call import TableSchema
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import F64, U8, Type
-from bitgrove.scorer import Scorer
+from bitgrove.program.compiled import Compiled
 from bitgrove.targets.cpu.codegen import ALIGNMENT
 from bitgrove.targets.cpu.target import CpuTarget
-from bitgrove.traversal.planner import Plan, Planner
-from bitgrove.traversal.sources import Source
+from bitgrove.traversal.planner import CostPlanner, Plan
 from bitgrove.traversal.sources.matrix import MatrixSource
+
+Trace = Callable[[Method, TableSchema], g.Graph]  # a method of the model, on some table
 
 # A plan is left out, with its code and tables, if the others are always within this of it.
 _CLOSE_ENOUGH = 1.02
@@ -40,7 +42,7 @@ class Entry:
         return f"{prefix}_{self.method}_{self.input}"
 
 
-class Tables:
+class _TableImage:
     """Arrays end to end, each on a cache line. Plans share most of theirs."""
 
     def __init__(self) -> None:
@@ -58,19 +60,16 @@ class Tables:
 
 
 def library_kernel(
-    trained: TrainedModel, compiler: CpuTarget, entries: Sequence[Entry]
+    trained: TrainedModel, trace: Trace, target: CpuTarget, entries: Sequence[Entry]
 ) -> tuple[ir.Function, bytearray]:
     """A kernel of `(entry, tables, matrix, rows, out)`, and the tables to pass it."""
-    b, tables = Builder("choose_kernel"), Tables()
+    b, tables = Builder("choose_kernel"), _TableImage()
     number, constants = b.scalar("entry"), b.array("tables", U8)
     matrix, rows, out = b.array("matrix", U8), b.scalar("rows"), b.array("out", U8, writable=True)
-    planners: dict[Type, Planner] = {}
     for n, entry in enumerate(entries):
-        type = F64 if trained.preprocessing else entry.input
-        if type not in planners:
-            planners[type] = Planner(trained.forest, type, compiler.machine, compiler.options)
-        planner, plans = planners[type], useful_plans(planners[type])
-        scorer = Scorer(compiler, planner, _source(trained, compiler, planner, entry), entry.link)
+        compiled = Compiled(_traced(trained, trace, target, entry), target)
+        (planner,) = compiled.planners.values()
+        assert isinstance(planner, CostPlanner)
         call = {
             "matrix": matrix,
             "row_stride": trained.n_inputs * entry.input.size,
@@ -80,17 +79,25 @@ def library_kernel(
             "out": out.view(0, Type.of(entry.link.dtype)),
         }
         with b.when(number == n):
-            best = _cheapest(b, plans, rows)
+            best = _cheapest(b, plans := useful_plans(planner), rows)
             for position, plan in enumerate(plans):
                 with b.when(best == position):
-                    arguments = {**scorer.model_arguments(plan), **call}
-                    _call(b, scorer.function(plan), arguments, constants, tables)
+                    _run(b, compiled.lower([plan]), call, constants, tables)
     return b.finish(), tables.data
 
 
-def useful_plans(planner: Planner) -> list[Plan]:
+def _traced(trained: TrainedModel, trace: Trace, target: CpuTarget, entry: Entry) -> g.Graph:
+    """C functions give class numbers, and the header lists their labels."""
+    source, dtype = MatrixSource(entry.input, target.machine.vector_bytes), entry.input.dtype
+    table = TableSchema(source, dtype)
+    if trained.preprocessing:
+        table = TableSchema(source, F64.dtype, (dtype,) * trained.n_inputs)
+    return trace(Method.of(entry.link), table)
+
+
+def useful_plans(planner: CostPlanner) -> list[Plan]:
     """Few plans that together serve every size of batch about as well as all would."""
-    cycles = np.array([[plan.cycles(rows) for rows in _BATCH_SIZES] for plan in planner.plans])
+    cycles = np.array([[plan.cost.cycles(rows) for rows in _BATCH_SIZES] for plan in planner.plans])
     wins = np.bincount(cycles.argmin(axis=0), minlength=len(cycles))
     always = {cycles[:, 0].argmin(), cycles[:, -1].argmin()}  # for one row, and in bulk
     kept = np.flatnonzero(wins).tolist()
@@ -101,30 +108,27 @@ def useful_plans(planner: Planner) -> list[Plan]:
     return [planner.plans[plan] for plan in kept]
 
 
-def _source(trained: TrainedModel, compiler: CpuTarget, planner: Planner, entry: Entry) -> Source:
-    matrix = MatrixSource(entry.input, compiler.machine.vector_bytes)
-    if not trained.preprocessing:
-        return matrix
-    dtypes = [entry.input.dtype] * trained.n_inputs
-    used = planner.for_rows(1).features
-    return FeatureSource(matrix, lower(trained.preprocessing, dtypes, used))
-
-
 def _cheapest(b: Builder, plans: Sequence[Plan], rows: Expr) -> Expr:
-    """`Planner.plan` at run time: the position of the plan with the fewest cycles."""
+    """`CostPlanner.plan` at run time: the position of the plan with the fewest cycles."""
     best, least = b.const(0), b.const(np.inf, F64)
     for position, plan in enumerate(plans):
-        per_block, per_row = plan.strategy.cycles(plan.block_rows)
-        blocks = (rows + (plan.block_rows - 1)) // plan.block_rows
+        block_rows, per_block, per_row = plan.cost
+        blocks = (rows + (block_rows - 1)) // block_rows
         cycles = blocks.to(F64) * float(per_block) + rows.to(F64) * float(per_row)
         better = cycles < least
         best, least = b.select(better, position, best), b.select(better, cycles, least)
     return best
 
 
-def _call(
-    b: Builder, function: ir.Function, given: Mapping[str, Any], constants: Array, tables: Tables
+def _run(
+    b: Builder, program: Program, call: Mapping[str, Any], constants: Array, tables: _TableImage
 ) -> None:
+    """A model's program is one routine, and one piece holds all of its rows."""
+    (phase,) = program.phases
+    (routine,), parts = phase.routines, {Part.EXTENT: call["stop"], Part.TABLE_ROW: 0}
+    given = {name: parts[binding.part] for name, binding in routine.bindings.items()}
+    given |= {**routine.tables, **call, "tile_rows": phase.workload.tile_positions}
+    function = routine.function
     arguments = {}
     for param in function.params:
         argument = given[param.name]

@@ -3,35 +3,35 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bitgrove.dataflow.graph import Graph
+from bitgrove.dataflow.graph import Graph as Graph
 from bitgrove.dataflow.printer import print_graph
-from bitgrove.errors import UnsupportedError
+from bitgrove.errors import UnsupportedError as UnsupportedError
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Driver, Pass
-from bitgrove.loops.printer import call_order, print_alone
+from bitgrove.loops.printer import call_order as call_order
+from bitgrove.loops.printer import print_alone
+from bitgrove.program.compiled import Compiled
 from bitgrove.program.report.page import History, render
-from bitgrove.targets.cpu.target import CpuTarget
-from bitgrove.targets.passes import CPU_PASSES, DATAFLOW_PASSES
+from bitgrove.targets.cpu.target import CpuTarget as CpuTarget
+from bitgrove.targets.passes import CPU_PASSES as CPU_PASSES
+from bitgrove.targets.passes import DATAFLOW_PASSES
+
+_HEADINGS = {"llvm": "LLVM", "asm": "Assembly", "ptx": "PTX"}
 
 
-def html_report(
-    title: str, plan: str, traced: Graph, functions: Sequence[ir.Function], compiler: object
-) -> str:
+def html_report(title: str, plan: str, compiled: Compiled, functions: Sequence[ir.Function]) -> str:
     """Runs the passes afresh on the graph, and on `functions` and all that they call."""
-    if not isinstance(compiler, CpuTarget):
-        raise UnsupportedError("the HTML report is for the CPU target; ask for one stage as text")
-    reached = dict.fromkeys(each for function in functions for each in call_order(function)[::-1])
+    target = compiled.target
+    units = dict.fromkeys(each for function in functions for each in target.units(function)[::-1])
     histories = [
-        _history("dataflow", compiler.driver(), DATAFLOW_PASSES, traced, print_graph),
-        *(_history(f.name, compiler.driver(), CPU_PASSES, f, print_alone) for f in reached),
+        _history("dataflow", compiled.driver(), DATAFLOW_PASSES, compiled.traced, print_graph),
+        *(_history(f.name, target.driver(), target.passes, f, print_alone) for f in units),
     ]
-    modules = [compiler.whole_module(function) for function in functions]
     listings = {
-        "LLVM": "\n".join(module.text for module in modules),
-        "Assembly": "\n".join(module.assembly() for module in modules),
+        _HEADINGS[name]: "\n".join(target.listing(function, name) for function in functions)
+        for name in target.listings
     }
-    target = f"{compiler.cpu.name} ({compiler.machine.name}), {compiler.cpu.triple}"
-    return render(title, target, plan, histories, listings)
+    return render(title, str(target), plan, histories, listings)
 
 
 def _history(

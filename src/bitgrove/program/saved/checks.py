@@ -32,7 +32,8 @@ def check_model(model: TrainedModel) -> None:
     n_inputs, names = model.n_inputs, model.feature_names
     _require(names is None or len(names) == n_inputs, "has the wrong number of feature names")
     _require(all(0 <= k < n_inputs for k in model.categories), "has categories of no feature")
-    _require(model.leaf_id_type.kind in "iuf", "has leaf ids that are not numbers")
+    is_number = model.leaf_id_type.kind in "iu" or model.leaf_id_type.name in _FLOATS
+    _require(is_number, "has leaf ids that are not numbers")
     if model.leaf_id_shape is not None:
         _require(_holds(model.leaf_id_shape, forest.n_trees), "has leaf ids of the wrong shape")
 

@@ -9,9 +9,9 @@ rows. A frame is `HEADER` and then the kernel's slots, of which four are filled 
 
 from bitgrove.runtime.toolchain import Module
 from bitgrove.targets.cpu.cpus import host_cpu
+from bitgrove.targets.target import FAST_ROWS
 
 SYMBOL = "answer_matrix"
-MOST_ROWS = 1024
 DIRECTORY = ("array_type", "none", "n_features", "out_dtype", "out_ndim", "out_width")
 FILLED_SLOTS = ("matrix", "row_stride", "column_stride", "out")
 HEADER = ("next", "dtype_code", "entry", "release_gil", "n_slots", *FILLED_SLOTS)
@@ -79,7 +79,7 @@ define ptr @{SYMBOL}(ptr %self, ptr %args, i64 %n_args) nounwind {{
   {_word("columns", "i64", "shape", 1)}
   {_listed("n_features", "i64")}
   {_require("fits", "icmp eq i64 %columns, %n_features")}
-  {_require("is.small", f"icmp ule i64 %rows, {MOST_ROWS}")}
+  {_require("is.small", f"icmp ule i64 %rows, {FAST_ROWS}")}
   {_word("dtype", "ptr", "X", _DTYPE)}
   {_word("code", "i64", "dtype", DTYPE_CODE)}
   %list = add i64 %rows, {len(DIRECTORY)}

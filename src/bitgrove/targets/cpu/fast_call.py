@@ -1,4 +1,4 @@
-"""The quick way into a kernel, for calls that last microseconds. See `targets/cpu/builtin.py`."""
+"""The fast call, for answers that take microseconds. `builtin.py` has its code."""
 
 import ctypes
 from array import array
@@ -10,11 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.dataflow.program import Call
 from bitgrove.runtime import jit
 from bitgrove.runtime.native import Frame
 from bitgrove.targets.cpu import builtin
+from bitgrove.targets.host import HostExecutable, tile_rows
+from bitgrove.targets.target import FAST_ROWS
 
 Answer = Callable[[Any, int], Any]  # of an input and the start of this thread's arena
+
+# Beyond this, the general call costs too little of the whole to matter.
+_MOST_CYCLES = 700_000
+# Giving up the GIL for less than this would only mean waiting to get it back.
+_HOLD_GIL_CYCLES = 30_000
+_CYCLES_FOR_A_COMPUTED_COLUMN = 4  # a rough figure, for each row
 
 _METH_FASTCALL = 0x80
 _NEW_ARRAY_INDEX = 94  # in NumPy's table of C functions
@@ -35,7 +44,7 @@ class _Directory(np.ndarray[Any, Any]):
     owners: list[object]
 
 
-class FastCall:
+class MatrixCall:
     """A builtin whose results have a `dtype` and a `row_shape`, for the kinds of matrix added."""
 
     def __init__(self, n_features: int, dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> None:
@@ -47,7 +56,7 @@ class FastCall:
             "out_ndim": 1 + len(row_shape),
             "out_width": sum(row_shape),
         }
-        words = [*(fields[name] for name in builtin.DIRECTORY), *[0] * (builtin.MOST_ROWS + 1)]
+        words = [*(fields[name] for name in builtin.DIRECTORY), *[0] * (FAST_ROWS + 1)]
         self._directory = np.array(words, np.uint64).view(_Directory)
         self._directory.owners = [dtype, definition := _definition()]
         self._headers: dict[int, dict[str, int]] = {}  # by their frames' addresses
@@ -59,6 +68,21 @@ class FastCall:
             ctypes.c_void_p,
         )
         self.answer: Answer = new_builtin(ctypes.addressof(definition), self._directory, None)
+
+    def offer(self, matrix: NDArray[Any], executable: HostExecutable, call: Call) -> None:
+        """Takes matrices of this one's type and length from now on, if that pays."""
+        program, rows = executable.program, len(matrix)
+        if len(program.phases) > 1 or self.knows(matrix):
+            return
+        (phase,), (frame,) = program.phases, executable.frames
+        cycles = sum(cost.cycles(rows) for _, cost in phase.workload.forests)
+        cycles += phase.workload.computed_columns * rows * _CYCLES_FOR_A_COMPUTED_COLUMN
+        if cycles <= _MOST_CYCLES:
+            assert isinstance(frame, Frame)
+            piece, (routine,) = call.whole, phase.routines
+            run = {"start": 0, "stop": rows, "tile_rows": tile_rows(phase, piece)}
+            frame = frame.bind(routine.arguments(piece) | run)
+            self.add(matrix, frame, release_gil=cycles > _HOLD_GIL_CYCLES)
 
     def knows(self, matrix: NDArray[Any]) -> bool:
         """Of threads that add at once, one may be lost. It is then added again by a later call."""

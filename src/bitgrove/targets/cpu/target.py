@@ -1,38 +1,36 @@
-"""Takes LoopIR through the pipeline to running code, and shows it at any stage on the way."""
+"""The CPU target: takes LoopIR through its passes to code that runs in this process."""
 
 import hashlib
 import os
+import sys
 from collections import deque
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-import bitgrove
-from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.dataflow.program import Program
+from bitgrove.dataflow.schema import DType
 from bitgrove.loops import ir
-from bitgrove.loops.driver import Driver
-from bitgrove.loops.printer import call_order, print_alone, print_function
-from bitgrove.loops.verifier import verify
-from bitgrove.options import Options, pass_settings
+from bitgrove.loops.printer import call_order, fingerprint
+from bitgrove.options import Options
 from bitgrove.runtime import jit
 from bitgrove.runtime.native import NativeFunction
 from bitgrove.runtime.toolchain import LOCK, Module
 from bitgrove.targets.cpu.codegen import emit_module, failures_of
 from bitgrove.targets.cpu.cpus import find_cpu
-from bitgrove.targets.passes import CPU_PASSES, check_pass_settings
-
-STAGES = ("loops", *(each.name for each in CPU_PASSES), "llvm", "asm")
+from bitgrove.targets.cpu.fast_call import MatrixCall
+from bitgrove.targets.host import HostExecutable
+from bitgrove.targets.passes import CPU_PASSES
+from bitgrove.targets.target import Target
 
 # Functions with equal text share their code, whichever model or kernel they came from. It is
 # unloaded once nothing refers to it, which the most recent are spared.
 _loaded: WeakValueDictionary[str, NativeFunction] = WeakValueDictionary()
 _recent: deque[NativeFunction] = deque(maxlen=4)
-_fingerprints: WeakKeyDictionary[ir.Function, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,28 +38,24 @@ class _Linked(NativeFunction):
     keep_alive: tuple[object, ...]  # its library, and the functions that it calls
 
 
-class CpuTarget:
-    """Compiles for one CPU with one set of options."""
+class CpuTarget(Target):
+    passes, listings = CPU_PASSES, ("llvm", "asm")
 
     def __init__(self, options: Options | None = None, triple: str | None = None) -> None:
-        if not isinstance(options, Options | None):
-            raise ArgumentTypeError(f"options must be a bitgrove.Options, not {options!r}")
-        self.options = options or Options()
-        self.settings = pass_settings(self.options)
-        check_pass_settings(self.settings)
+        super().__init__(options)
         self.cpu = find_cpu(self.options.cpu, triple)
-        if self.options.gathers is not None:
-            self.cpu = replace(
-                self.cpu, machine=replace(self.cpu.machine, gathers=self.options.gathers)
-            )
+        if (gathers := self.options.gathers) is not None:
+            self.cpu = replace(self.cpu, machine=replace(self.cpu.machine, gathers=gathers))
         self.machine = self.cpu.machine
-        self.verifies = bool(os.environ.get("BITGROVE_VERIFY"))
 
-    def driver(self) -> Driver:
-        return Driver(self.machine, self.settings)
+    def __str__(self) -> str:
+        return f"{self.cpu.name} ({self.machine.name}), {self.cpu.triple}"
 
-    def optimise(self, function: ir.Function) -> ir.Function:
-        return self.driver().run(CPU_PASSES, function, verify=verify if self.verifies else None)
+    def executable(self, program: Program) -> HostExecutable:
+        return HostExecutable(program, lambda function, tables: self.load(function).bind(tables))
+
+    def fast_call(self, width: int, dtype: DType, row_shape: tuple[int, ...]) -> MatrixCall:
+        return MatrixCall(width, dtype, row_shape)
 
     def load(self, function: ir.Function) -> NativeFunction:
         """Running code for a function. Each of its callees is compiled, and shared, by itself."""
@@ -101,30 +95,12 @@ class CpuTarget:
         optimised = {self.optimise(each): symbol for each, symbol in symbols.items()}
         return emit_module(list(optimised), symbols | optimised, self.cpu, failures_of(function))
 
-    def explain(self, function: ir.Function, stage: str) -> str:
-        """The text of "loops", "llvm" or "asm", or of LoopIR after the pass named `stage`."""
-        if stage == "loops":
-            return print_function(function)
-        if stage in ("llvm", "asm"):
-            module = self.whole_module(function)
-            return module.text if stage == "llvm" else module.assembly()
-        check_stage(stage, STAGES)
-        names = [each.name for each in CPU_PASSES]
-        passes = CPU_PASSES[: len(names) - names[::-1].index(stage)]
-        return "\n\n".join(print_alone(self.driver().run(passes, f)) for f in call_order(function))
+    def units(self, function: ir.Function) -> list[ir.Function]:
+        return call_order(function)
 
-
-def check_stage(stage: object, stages: Sequence[str]) -> None:
-    if not isinstance(stage, str) or stage not in stages:
-        raise OptionError(f"unknown stage {stage!r}; use {', '.join(dict.fromkeys(stages))}")
-
-
-def fingerprint(function: ir.Function) -> str:
-    if function not in _fingerprints:
-        calls = (node.function for node in function.body.walk() if isinstance(node, ir.Call))
-        text = "\n".join([print_alone(function), *map(fingerprint, calls)])
-        _fingerprints[function] = hashlib.sha256(text.encode()).hexdigest()
-    return _fingerprints[function]
+    def listing(self, function: ir.Function, name: str) -> str:
+        module = self.whole_module(function)
+        return module.text if name == "llvm" else module.assembly()
 
 
 def _symbols(function: ir.Function) -> dict[ir.Function, str]:
@@ -146,13 +122,13 @@ def _libraries() -> tuple[str | None, ...]:
 
 
 def _source_digest(package: Path) -> str:
-    """Of all that lies between LoopIR and object code. If that cannot be read, it matches none."""
-    files = sorted(package.rglob("*.py"))
+    """Of the whole package, so that no file escapes by moving. Without source, it matches none."""
     try:
-        return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+        sources = [file.read_bytes() for file in sorted(package.rglob("*.py"))]
     except OSError:
-        return os.urandom(32).hex()
+        sources = []
+    return hashlib.sha256(b"\0".join(sources) or os.urandom(32)).hexdigest()
 
 
 # Read now: an upgrade while the process runs must not label old code as new.
-_SOURCE = _source_digest(Path(bitgrove.__file__).parent)
+_SOURCE = _source_digest(Path(sys.modules["bitgrove"].__path__[0]))

@@ -14,7 +14,7 @@ from bitgrove.runtime.toolchain import Module
 from bitgrove.targets.llvm.emitter import Emitter
 from bitgrove.targets.llvm.writer import Reg, llvm_type
 
-MACHINE = Machine("cuda", vector_bytes=4, vector_registers=255)
+MACHINE = Machine("cuda", vector_bytes=4, vector_registers=255, thread_blocks=True, attaches=False)
 ENTRY = "bitgrove_kernel"
 STATUS = "status"
 # The driver compiles PTX for whichever card it finds, from this compute capability on.

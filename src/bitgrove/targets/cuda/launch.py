@@ -1,12 +1,12 @@
 """Launches a kernel over a range of rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bitgrove.loops import ir
+from bitgrove.loops.threads import BlockShape
 from bitgrove.runtime.cuda.arrays import DeviceView
 from bitgrove.runtime.cuda.driver import Device
 from bitgrove.runtime.cuda.memory import Queue, Resident
@@ -22,17 +22,7 @@ _BLOCKS_FOR_A_PROCESSOR = 32
 _FIRST_ARENA_BYTES = 256
 
 
-@dataclass(frozen=True)
-class Shape:
-    """Of one block."""
-
-    threads: int = 128
-    rows: int | None = None  # that its threads take together; otherwise each takes its own
-    shared_bytes: int = 0
-    workspace_bytes: int = 0
-
-
-class Kernel:
+class PtxKernel:
     """PTX, which each device's driver compiles when it is first launched there."""
 
     def __init__(
@@ -57,8 +47,10 @@ class Kernel:
 class Launcher:
     """A kernel with the arguments that never change."""
 
-    def __init__(self, kernel: Kernel, tables: Arguments, shape: Shape | None = None) -> None:
-        self.kernel, self.shape = kernel, shape or Shape()
+    def __init__(
+        self, kernel: PtxKernel, tables: Arguments, shape: BlockShape | None = None
+    ) -> None:
+        self.kernel, self.shape = kernel, shape or BlockShape()
         self._tables = {p.name: tables[p.name] for p in kernel.params if p.name in tables}
         self._resident: dict[Device, Resident] = {}
         self._arena_bytes = _FIRST_ARENA_BYTES if OUT_OF_ARENA in kernel.failures else 0

@@ -1,69 +1,74 @@
-"""Takes LoopIR through the pipeline to PTX. None of it needs a GPU or NVIDIA's bindings."""
+"""The CUDA target. Taking LoopIR to PTX needs neither a GPU nor NVIDIA's bindings."""
 
-from collections.abc import Sequence
-
-from bitgrove.errors import OptionError
+from bitgrove.dataflow.program import Program
+from bitgrove.errors import DeviceError, OptionError
+from bitgrove.forest.forest import Forest
 from bitgrove.loops import ir
-from bitgrove.loops.driver import Driver
-from bitgrove.loops.printer import print_function
-from bitgrove.loops.verifier import verify
+from bitgrove.loops.printer import fingerprint
+from bitgrove.loops.types import Type
 from bitgrove.options import Options
-from bitgrove.runtime.cuda.driver import is_available
+from bitgrove.runtime.cuda.driver import current_device, is_available
 from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.cpu.codegen import failures_of
-from bitgrove.targets.cpu.target import CpuTarget, check_stage, fingerprint
+from bitgrove.targets.cpu.target import CpuTarget
 from bitgrove.targets.cuda.codegen import MACHINE, emit_module, passed_parameters
-from bitgrove.targets.cuda.launch import Kernel
-from bitgrove.targets.passes import CUDA_PASSES, LoopPass
+from bitgrove.targets.cuda.executable import DeviceExecutable
+from bitgrove.targets.cuda.launch import PtxKernel
+from bitgrove.targets.passes import CUDA_PASSES
+from bitgrove.targets.target import Target
+from bitgrove.traversal.gpu.planner import Card, GpuPlanner
+from bitgrove.traversal.strategy import ForestAnalysis
 
-STAGES = ("loops", *(each.name for each in CUDA_PASSES), "llvm", "ptx")
+# For explaining a plan where there is no card to ask: what every card since Ampere gives a block.
+_TYPICAL_CARD = Card("a typical GPU", 99 << 10)
 
 # Functions with equal text share their code, whichever model or kernel they came from.
-_loaded: dict[tuple[str, str], Kernel] = {}
+_loaded: dict[tuple[str, str], PtxKernel] = {}
 
 
-def runs_on_gpu(target: str, options: Options | None) -> bool:
+def suits(options: Options | None) -> bool:
     """With "auto", a strategy that only CPUs have must not fail on just the machines with a GPU."""
     needs_cpu = isinstance(options, Options) and options.strategy == "hybrid"
-    return target == "cuda" or (target == "auto" and not needs_cpu and is_available())
+    return not needs_cpu and is_available()
 
 
-class CudaTarget:
-    machine = MACHINE
+class CudaTarget(Target):
+    machine, passes, listings = MACHINE, CUDA_PASSES, ("llvm", "ptx")
+    has_own_memory = True
 
     def __init__(self, options: Options | None = None) -> None:
-        self.host = CpuTarget(options)  # for what is done to a table before it is sent
-        self.options, self.verifies = self.host.options, self.host.verifies
-        self.settings = self.host.settings
+        super().__init__(options)
         if self.options.strategy == "hybrid":
             raise OptionError('the cuda target has no "hybrid" strategy; use "sliced"')
+        self.host = CpuTarget(options)  # for what is done to a table before it is sent
 
-    def driver(self) -> Driver:
-        return Driver(self.machine, self.settings)
+    def _new_planner(self, forest: Forest, input_type: Type) -> GpuPlanner:
+        return GpuPlanner(ForestAnalysis(forest, input_type, MACHINE), self.options, _card)
 
-    def optimise(
-        self, function: ir.Function, passes: Sequence[LoopPass] = CUDA_PASSES
-    ) -> ir.Function:
-        return self.driver().run(passes, function, verify=verify if self.verifies else None)
+    def executable(self, program: Program) -> DeviceExecutable:
+        return DeviceExecutable(program, self.load, self.host.load)
 
-    def load(self, function: ir.Function) -> Kernel:
+    def load(self, function: ir.Function) -> PtxKernel:
         key = fingerprint(function), repr(sorted(self.settings.items()))
         with LOCK:
             if key not in _loaded:
                 _loaded[key] = to_ptx(self.optimise(function))
             return _loaded[key]
 
-    def explain(self, function: ir.Function, stage: str) -> str:
-        check_stage(stage, STAGES)
-        if stage == "ptx":
+    def listing(self, function: ir.Function, name: str) -> str:
+        if name == "ptx":
             return self.load(function).ptx
-        if stage == "llvm":
-            kernel = self.optimise(function)
-            return emit_module(kernel, failures_of(kernel)).text
-        last = max((k for k, each in enumerate(CUDA_PASSES, 1) if each.name == stage), default=0)
-        return print_function(self.optimise(function, CUDA_PASSES[:last]))
+        kernel = self.optimise(function)
+        return emit_module(kernel, failures_of(kernel)).text
 
 
-def to_ptx(kernel: ir.Function) -> Kernel:
+def to_ptx(kernel: ir.Function) -> PtxKernel:
     failures = failures_of(kernel)
-    return Kernel(emit_module(kernel, failures).assembly(), passed_parameters(kernel), failures)
+    return PtxKernel(emit_module(kernel, failures).assembly(), passed_parameters(kernel), failures)
+
+
+def _card() -> Card:
+    try:
+        return Card(current_device().name, current_device().shared_limit)
+    except DeviceError:
+        return _TYPICAL_CARD

@@ -29,7 +29,7 @@ class OutOfScratchError(UnsupportedError):
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class VliwCode:
     bundles: Sequence[Bundle]
     layout: Layout
     memory_words: int
@@ -55,7 +55,7 @@ class Program:
         return machine
 
 
-def generate(function: ir.Function, layout: Layout) -> Program:
+def generate(function: ir.Function, layout: Layout) -> VliwCode:
     for shares in (True, False):
         selector = Selector(function, layout, shares)
         blocks = selector.writer.blocks
@@ -75,7 +75,7 @@ def generate(function: ir.Function, layout: Layout) -> Program:
             addresses, words = allocate(flat, loops)
             if words <= SCRATCH_WORDS:
                 bundles = [_encode(bundle, addresses, starts) for bundle in flat]
-                return Program(bundles, layout, selector.free, words, selector.failures)
+                return VliwCode(bundles, layout, selector.free, words, selector.failures)
     raise OutOfScratchError(
         f"{function.name} needs {words} words of scratch, and the VLIW machine has {SCRATCH_WORDS}"
     )

@@ -12,7 +12,9 @@ WORD_BITS = 32
 WORD_MASK = (1 << WORD_BITS) - 1
 SLOTS = {"alu": 12, "valu": 6, "load": 2, "store": 2, "flow": 1, "debug": 64}
 
-MACHINE = Machine("vliw", vector_bytes=4 * LANES, vector_registers=SCRATCH_WORDS // LANES)
+MACHINE = Machine(
+    "vliw", vector_bytes=4 * LANES, vector_registers=SCRATCH_WORDS // LANES, attaches=False
+)
 
 Slot = Sequence[Any]  # an instruction's name, then its operands
 Bundle = Mapping[str, Sequence[Slot]]  # by engine

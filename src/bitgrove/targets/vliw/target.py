@@ -1,24 +1,24 @@
-"""Takes LoopIR through the pipeline to a program for the VLIW machine, and runs it there."""
+"""The VLIW target: takes LoopIR through its passes to bundles, and runs them on the simulator."""
 
 import gc
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from bitgrove.errors import ArgumentTypeError
+from bitgrove.dataflow.program import Program
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Driver, Setting
 from bitgrove.loops.printer import print_function
 from bitgrove.loops.rewrite import Substitution, clone
 from bitgrove.loops.verifier import verify
-from bitgrove.options import Options, pass_settings
-from bitgrove.targets.cpu.target import check_stage
-from bitgrove.targets.passes import VLIW_PASSES, check_pass_settings
+from bitgrove.options import Options
+from bitgrove.targets.host import Deferred, HostExecutable
+from bitgrove.targets.passes import VLIW_PASSES
+from bitgrove.targets.target import Target
 from bitgrove.targets.vliw.arithmetic import is_wide
-from bitgrove.targets.vliw.codegen import OutOfScratchError, Program, generate
+from bitgrove.targets.vliw.codegen import OutOfScratchError, VliwCode, generate
 from bitgrove.targets.vliw.isa import MACHINE
 from bitgrove.targets.vliw.layout import Arguments, Layout, Span, span_of
 from bitgrove.targets.vliw.simulator import Simulator
@@ -29,34 +29,32 @@ DEFAULT_SETTINGS: Mapping[str, Setting] = {"unroll.budget": 300_000, "tree-level
 _KEPT_PROGRAMS = 16  # for each function
 
 
-class Compiled(NamedTuple):
-    program: Program
+class Generated(NamedTuple):
+    program: VliwCode
     counters: Counter[str]  # by `PASS.COUNTER`
 
 
 class _Specialised(NamedTuple):
     function: ir.Function
-    compiled: Compiled
+    compiled: Generated
 
 
-class VliwTarget:
-    """The counterpart of `CpuTarget` for the simulated machine."""
-
-    machine = MACHINE
+class VliwTarget(Target):
+    machine, passes, listings = MACHINE, VLIW_PASSES, ("asm",)
 
     def __init__(self, options: Options | None = None) -> None:
-        if not isinstance(options, Options | None):
-            raise ArgumentTypeError(f"options must be a bitgrove.Options, not {options!r}")
-        self.options = options or Options()
-        self.settings = pass_settings(self.options)
-        check_pass_settings(self.settings)
-        self.verifies = bool(os.environ.get("BITGROVE_VERIFY"))
+        super().__init__(options)
         self._latest: dict[str, _Specialised] = {}  # by the text of the function that ran
+
+    def executable(self, program: Program) -> HostExecutable:
+        return HostExecutable(
+            program, lambda function, tables: Deferred(self.load(function), tables)
+        )
 
     def driver(self, defaults: Mapping[str, Setting] = DEFAULT_SETTINGS) -> Driver:
         return Driver(self.machine, {**defaults, **self.settings})
 
-    def compile(self, function: ir.Function, spans: Mapping[str, Span] | None = None) -> Compiled:
+    def compile(self, function: ir.Function, spans: Mapping[str, Span] | None = None) -> Generated:
         """`spans` gives the sizes of the buffers that declare none."""
         layout = Layout(function.params, spans or {})
         try:
@@ -69,10 +67,10 @@ class VliwTarget:
             function, layout, self.driver({**DEFAULT_SETTINGS, "unroll.budget": 0})
         )
 
-    def _compile(self, function: ir.Function, layout: Layout, driver: Driver) -> Compiled:
+    def _compile(self, function: ir.Function, layout: Layout, driver: Driver) -> Generated:
         with _collection_paused():
             function = driver.run(VLIW_PASSES, function, verify=verify if self.verifies else None)
-            return Compiled(generate(function, layout), driver.counters)
+            return Generated(generate(function, layout), driver.counters)
 
     def load(self, function: ir.Function) -> Callable[[Arguments], Simulator]:
         """Runs a function, compiled once for each set of array lengths and 64-bit scalars.
@@ -97,20 +95,14 @@ class VliwTarget:
 
         return run
 
-    def explain(self, function: ir.Function, stage: str) -> str:
-        """The text of "loops" or "asm", or of LoopIR after the pass named `stage`.
+    def units(self, function: ir.Function) -> list[ir.Function]:
+        """A function that has run is shown with the sizes of its latest call."""
+        latest = self._latest.get(print_function(function))
+        return [latest.function if latest else function]
 
-        A function that has run is shown with the sizes of its latest call.
-        """
-        ends = {each.name: end for end, each in enumerate(VLIW_PASSES, 1)}
-        check_stage(stage, ["loops", *ends, "asm"])
-        text = print_function(function)
-        if stage == "loops":
-            return text
-        function, compiled = self._latest.get(text, (function, None))
-        if stage == "asm":
-            return (compiled or self.compile(function)).program.to_json()
-        return print_function(self.driver().run(VLIW_PASSES[: ends[stage]], function))
+    def listing(self, function: ir.Function, name: str) -> str:
+        latest = self._latest.get(print_function(function))
+        return (latest.compiled if latest else self.compile(function)).program.to_json()
 
 
 def _is_wide_integer(value: ir.Value) -> bool:

@@ -22,7 +22,7 @@ def plain_traversal(subject: ForestAnalysis) -> Traversal:
     }
     function = _function(layout, linked.format, subject.forest.n_groups == 1)
     description = "one thread for each row, along links in global memory"
-    return Traversal(layout, function, tables, subject.splits.features, description)
+    return Traversal(layout, function, tables, description)
 
 
 @cache

@@ -32,7 +32,7 @@ class BlockLayout(Layout):
 
 
 @dataclass(frozen=True)
-class Schedule:
+class BlockSchedule:
     """All that the code depends on."""
 
     layout: BlockLayout
@@ -91,7 +91,7 @@ class BlockPlan:
                 tables[f"{name}_at"] = self.global_bytes
                 self.global_bytes += size
         self.tables: Tables = {**tables, "workspace_bytes": self.global_bytes}
-        self.schedule = Schedule(
+        self.schedule = BlockSchedule(
             BlockLayout(rows, subject.splits.column_type, subject.score_type),
             linked.format,
             self._levels,

@@ -8,7 +8,7 @@ from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.threads import WARP
 from bitgrove.loops.types import I32, U32
 from bitgrove.traversal.gpu.rows import Row, Strided
-from bitgrove.traversal.gpu.schedule import CACHED_TREES, Schedule
+from bitgrove.traversal.gpu.schedule import CACHED_TREES, BlockSchedule
 from bitgrove.traversal.sums import Work
 
 # Descents whose loads may overlap, where nothing but arithmetic lies between trees.
@@ -18,7 +18,7 @@ _DESCENTS_IN_FLIGHT = 4
 @dataclass(frozen=True)
 class Crossing:
     work: Work
-    schedule: Schedule
+    schedule: BlockSchedule
     thread: Expr
     memory: Mapping[str, Array]
     rows: Sequence[Row]

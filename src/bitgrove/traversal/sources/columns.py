@@ -19,8 +19,9 @@ from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.types import BOOL, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Type
 from bitgrove.traversal.parameters import Parameters, Tables, table
+from bitgrove.traversal.sources import Source
 from bitgrove.traversal.sources.spans import for_rows
-from bitgrove.traversal.traversal import Block, Layout
+from bitgrove.traversal.traversal import Layout, Staging
 
 # A run's kind is a position in this list, which has the commonest first. BOOL means packed bits.
 KINDS = (F64, F32, I64, I32, I8, U8, I16, U16, U32, U64, BOOL)
@@ -42,10 +43,10 @@ class Word(IntEnum):
 
 
 @dataclass(frozen=True)
-class ColumnsSource:
+class ColumnsSource(Source):
     """Takes the descriptors as `runs`, and `first_run`: each feature's first, and then the end."""
 
-    def emit(self, b: Builder, block: Block, first_row: Expr, rows: Expr) -> None:
+    def emit(self, block: Staging, first_row: Expr, rows: Expr) -> None:
         function = _stage(block.layout)
         block.tables.call(function, columns=block.columns, first_row=first_row, rows=rows)
 

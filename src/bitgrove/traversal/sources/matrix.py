@@ -14,7 +14,8 @@ from bitgrove.loops.machine import CACHE_LINE
 from bitgrove.loops.types import I64, U8, Type
 from bitgrove.traversal.parameters import Parameters, Tables, table
 from bitgrove.traversal.shapes import distinct
-from bitgrove.traversal.traversal import Block, Layout
+from bitgrove.traversal.sources import Source
+from bitgrove.traversal.traversal import Layout, Staging
 from bitgrove.traversal.vectors import SEGMENT, concatenate
 
 # Rows that are transposed together: enough to fill cache lines of the columns.
@@ -22,11 +23,11 @@ _STRIP_ROWS = 16
 
 
 @dataclass(frozen=True)
-class MatrixSource:
+class MatrixSource(Source):
     type: Type
     vector_bytes: int
 
-    def emit(self, b: Builder, block: Block, first_row: Expr, rows: Expr) -> None:
+    def emit(self, block: Staging, first_row: Expr, rows: Expr) -> None:
         function = _stage(self.type, self.vector_bytes, block.layout)
         block.tables.call(function, columns=block.columns, first_row=first_row, rows=rows)
 

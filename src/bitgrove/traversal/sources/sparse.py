@@ -12,15 +12,16 @@ from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Expr
 from bitgrove.loops.types import F64, I32, I64, U8, Type
 from bitgrove.traversal.parameters import Parameters, Tables, table
+from bitgrove.traversal.sources import Source
 from bitgrove.traversal.sources.spans import for_rows
-from bitgrove.traversal.traversal import Block, Layout
+from bitgrove.traversal.traversal import Layout, Staging
 
 BAD_OFFSETS = "the sparse matrix is damaged: its indptr decreases or lies outside its data"
 BAD_INDEX = "the sparse matrix is damaged: it has a column index out of range"
 
 
 @dataclass(frozen=True)
-class SparseSource:
+class SparseSource(Source):
     """Takes `row_start`, `indices` and `values` with their `n_entries`, and what `absent` means.
 
     `keeps_edge` has a byte for each feature, set where -ALMOST_ZERO must not count as zero.
@@ -31,7 +32,7 @@ class SparseSource:
     value_type: Type
     sums_duplicates: bool  # onto an `absent` of 0; otherwise the last one wins
 
-    def emit(self, b: Builder, block: Block, first_row: Expr, rows: Expr) -> None:
+    def emit(self, block: Staging, first_row: Expr, rows: Expr) -> None:
         function = _stage(self, block.layout)
         block.tables.call(function, columns=block.columns, first_row=first_row, rows=rows)
 

@@ -1,0 +1,34 @@
+"""Passes on the nodes that score forests."""
+
+from dataclasses import replace
+
+from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.passes.stencils import share_stencils
+from bitgrove.loops.driver import Context
+
+
+def share_forests(graph: g.Graph, context: Context) -> g.Graph:
+    """Methods of one model on the same features take their scores from one traversal."""
+    forests = [node.forest for node in graph.nodes if isinstance(node, g.Score)]
+    if len(set(forests)) == len(forests):
+        return graph
+    shared = share_stencils(graph, Context(context.machine))
+    context.counters["shared"] += len(forests) - sum(isinstance(x, g.Score) for x in shared.nodes)
+    return shared
+
+
+def stage_features(graph: g.Graph, context: Context) -> g.Graph:
+    """A block of threads reads its rows together, so they must lie in the device's memory."""
+
+    def rule(node: g.Node) -> g.Node:
+        if not isinstance(node, g.Score):
+            return node
+        features, *others = node.operands
+        if isinstance(features, g.Read) and features.source.is_on_device:
+            return node
+        context.counters["staged"] += 1
+        return replace(
+            node, operands=(g.Staged(features.dtype, features.axes, (features,)), *others)
+        )
+
+    return g.rewrite(graph, rule) if context.machine.thread_blocks else graph
