@@ -16,7 +16,7 @@ from skl2onnx import to_onnx
 from sklearn.tree import DecisionTreeRegressor
 
 from bitgrove.cli import check
-from tests.cli.support import COMMAND, FEATURES, expected, table, target
+from tests.cli.support import COMMAND, FEATURES, expected, regressor, table, target
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +78,31 @@ def test_check_agrees_with_each_library_and_times_both(command, library):
     assert "rows of edge cases: identical" in report
     assert "200 rows of data.csv: identical" in report
     assert report.count(f", {library} ") == 2
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+def test_check_compares_on_the_same_rounds(command, library):
+    SAVERS[library]("model")
+    report = command("check", "model", "--rounds", "1:3").text
+    assert "on rounds 1:3 of " in report
+    assert "rows of edge cases: identical" in report
+
+
+def test_a_best_round_is_pointed_out_and_can_be_chosen(command):
+    booster = regressor().get_booster().copy()
+    booster.set_attr(best_iteration="2")
+    booster.save_model("stopped.json")
+    for name in ("info", "check"):
+        assert "3 of 8; all are used unless" in command(name, "stopped.json").text
+        assert "--rounds" not in command(name, "stopped.json", "--rounds", "best").text
+    best = regressor().predict(table()[FEATURES], iteration_range=(0, 3))
+    command("compile", "stopped.json", "--rounds", "best")
+    for model in (["stopped.bitgrove"], ["stopped.json", "--rounds", "3"]):
+        np.testing.assert_array_equal(command("predict", *model, "data.csv").frame.prediction, best)
+    for arguments in (["explain"], ["export", "-o", "out"]):
+        assert "no best round" in command(*arguments, "model.json", "--rounds", "best").refusal
+    assert "not like 100" in command("info", "model.json", "--rounds", "1-3").refusal
+    assert "model's 8 rounds" in command("info", "model.json", "--rounds", "9").refusal
 
 
 def test_check_fails_on_a_difference_of_one_bit(command, monkeypatch):

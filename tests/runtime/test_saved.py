@@ -57,7 +57,8 @@ def assert_same(got, expected):
     assert type(got) is type(expected)
     if is_dataclass(expected):
         for field in fields(expected):
-            assert_same(getattr(got, field.name), getattr(expected, field.name))
+            if field.metadata.get("saved", True):
+                assert_same(getattr(got, field.name), getattr(expected, field.name))
     elif isinstance(expected, dict):
         assert_same(tuple(got.items()), tuple(expected.items()))
     elif isinstance(expected, tuple):

@@ -15,10 +15,12 @@ from bitgrove.batches import as_matrix
 from bitgrove.batches.features import for_codes
 from bitgrove.cli.data import DataFile
 from bitgrove.cli.messages import show
+from bitgrove.cli.models import Rounds, describe_best_round
 from bitgrove.errors import Error, InputError, UnsupportedError
 from bitgrove.forest.edge_cases import edge_rows
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers.originals import Original, load_original
+from bitgrove.readers.rounds import chosen_rounds
 from bitgrove.runtime import saved
 from bitgrove.runtime.threads import thread_count
 
@@ -30,11 +32,18 @@ Rows = NDArray[Any]
 
 
 def run_check(
-    source: Path, file: DataFile | None, most_rows: int, missing: float | None, threads: int | None
+    source: Path,
+    file: DataFile | None,
+    most_rows: int,
+    missing: float | None,
+    rounds: Rounds,
+    threads: int | None,
 ) -> None:
     if saved.is_saved(source):
         raise UnsupportedError(f"{source} is a compiled model; give the training library's file")
-    trained, threads = bitgrove.compile(source, missing=missing).trained, thread_count(threads)
+    whole, threads = bitgrove.compile(source, missing=missing).trained, thread_count(threads)
+    kept = None if rounds is None else chosen_rounds(whole, rounds)
+    trained = readers.with_rounds(whole, kept)
     # Columns of text stay text, since the library hashes them itself.
     model = bitgrove.Model(trained if _text_columns(trained) else for_codes(trained), threads)
     own = _read_rows(trained, file, most_rows) if file else None
@@ -43,15 +52,18 @@ def run_check(
     with warnings.catch_warnings(action="ignore"):
         content = readers.file_content(source)
         # On several threads, some libraries add their trees up in another order.
-        original = load_original(content, trained, 1)
-        show(f"Answers, against {original.name}")
+        original = load_original(content, trained, 1, kept)
+        part = f", on rounds {kept.start}:{kept.stop} of {whole.forest.n_rounds:,}" if kept else ""
+        show(f"Answers, against {original.name}{part}")
         agreements = [
             _compare(label, method, model, original, rows)
             for label, rows in tables.items()
             for method in original.methods
         ]
         show(f"Speed, on up to {threads} thread{'s' * (threads > 1)}")
-        _race(model, load_original(content, trained, threads), [*tables.values()][-1])
+        _race(model, load_original(content, trained, threads, kept), [*tables.values()][-1])
+    if (best := whole.best_round) and best.count < whole.forest.n_rounds and kept is None:
+        show(f"The best round was {describe_best_round(best.count, whole.forest.n_rounds)}")
     if not all(agreements):
         raise Error(f"the answers differ from those of {original.name}")
 

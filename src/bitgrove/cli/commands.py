@@ -1,8 +1,9 @@
 """The subcommands and their options. Each imports its own needs, so that help is instant."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -25,6 +26,10 @@ Names = list[str] | None
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a compiled model.")]
 Threads = Annotated[int | None, Option(help="The most threads to use.  [default: all]")]
 Missing = Annotated[float | None, Option(help="XGBoost's extra missing value.")]
+Rounds = Annotated[
+    str | None,
+    Option(metavar="N|A:B|best", help="The first N rounds, A to B - 1, or up to the best one."),
+]
 CpuName = Annotated[str | None, Option(metavar="NAME", help="Such as x86-64-v3.  [default: this]")]
 Features = Annotated[Names, Option(metavar="A,B", help="The features' columns, in their order.")]
 Categorical = Annotated[Names, Option(metavar="A,B", help="LightGBM's categorical columns.")]
@@ -33,6 +38,18 @@ DecimalMark = Annotated[Decimal | None, Option(help="CSV: the decimal mark.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="CSV: such as cp1251.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="CSV: whether there is one.")]
 Empty = Annotated[EmptyRows | None, Option(help="CSV: what to do with rows of empty cells.")]
+
+
+def _rounds(text: str | None) -> range | Literal["best"] | None:
+    if text is None:
+        return None
+    if text == "best":
+        return "best"
+    if not (bounds := re.fullmatch(r"(?:(\d{0,18}):)?(\d{1,18})", text)):
+        raise typer.BadParameter(
+            f"{text!r:.40} is not like 100, 10:100 or best", param_hint="--rounds"
+        )
+    return range(int(bounds[1] or 0), int(bounds[2]))
 
 
 @app.callback()
@@ -67,6 +84,7 @@ def predict(
     header: Header = None,
     empty_rows: Empty = None,
     missing: Missing = None,
+    rounds: Rounds = None,
     threads: Threads = None,
 ) -> None:
     """Score a file of any size."""
@@ -80,6 +98,7 @@ def predict(
         Output(output, format, name, escape_formulas),
         choose_method(raw, proba),
         missing,
+        _rounds(rounds),
         threads,
     )
 
@@ -92,19 +111,20 @@ def compile_(
         Option("--output", "-o", metavar="OUT", help="[default: MODEL with the suffix .bitgrove]"),
     ] = None,
     missing: Missing = None,
+    rounds: Rounds = None,
 ) -> None:
     """Save a compiled model, which suits any CPU."""
     from bitgrove.cli.models import run_compile
 
-    run_compile(model, output, missing)
+    run_compile(model, output, missing, _rounds(rounds))
 
 
 @app.command()
-def info(model: ModelFile) -> None:
+def info(model: ModelFile, rounds: Rounds = None) -> None:
     """Describe a model."""
     from bitgrove.cli.models import run_info
 
-    run_info(model)
+    run_info(model, _rounds(rounds))
 
 
 @app.command()
@@ -120,6 +140,7 @@ def check(
     header: Header = None,
     empty_rows: Empty = None,
     missing: Missing = None,
+    rounds: Rounds = None,
     threads: Threads = None,
 ) -> None:
     """Compare answers and speed with the training library."""
@@ -128,7 +149,7 @@ def check(
 
     hints = text_hints(separator, decimal, encoding, header, empty_rows)
     file = DataFile(data, hints, None, features, categorical) if data else None
-    run_check(model, file, rows, missing, threads)
+    run_check(model, file, rows, missing, _rounds(rounds), threads)
 
 
 @app.command()
@@ -144,12 +165,14 @@ def explain(
     cpu: CpuName = None,
     strategy: Annotated[str, Option(help="sliced, hybrid, lanes or walk.")] = "auto",
     passes: Annotated[Path | None, Option(metavar="FILE", help="Pass settings.")] = None,
+    rounds: Rounds = None,
 ) -> None:
     """Show the plan, or the program at any stage."""
     from bitgrove.cli.models import run_explain
     from bitgrove.options import Options
 
-    run_explain(model, stage, html, rows, Options(cpu=cpu, strategy=strategy, passes=passes or {}))
+    options = Options(cpu=cpu, strategy=strategy, passes=passes or {})
+    run_explain(model, stage, html, rows, options, _rounds(rounds))
 
 
 @app.command()
@@ -160,11 +183,12 @@ def export(
     cpu: CpuName = None,
     triple: Annotated[str | None, Option(metavar="T", help="Such as aarch64-linux-gnu.")] = None,
     missing: Missing = None,
+    rounds: Rounds = None,
 ) -> None:
     """Write an object file, a C header and a shared library."""
     from bitgrove.cli.models import run_export
 
-    run_export(model, output, prefix, cpu, triple, missing)
+    run_export(model, output, prefix, cpu, triple, missing, _rounds(rounds))
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from bitgrove.forest.trained import TrainedModel
 from bitgrove.options import Options
 from bitgrove.traversal.shapes import Shapes
 
+Rounds = range | Literal["best"] | None
+
 _SUFFIX = ".bitgrove"
 _MOST_LISTED = 12
 
@@ -24,8 +26,8 @@ def refuse_to_overwrite(output: Path, *inputs: Path) -> None:
             raise OptionError(f"{output} is also an input; write to another file")
 
 
-def run_compile(source: Path, output: Path | None, missing: float | None) -> None:
-    model = bitgrove.compile(source, missing=missing)
+def run_compile(source: Path, output: Path | None, missing: float | None, rounds: Rounds) -> None:
+    model = bitgrove.compile(source, missing=missing, rounds=rounds)
     output = output or source.with_suffix(_SUFFIX)
     refuse_to_overwrite(output, source)
     model.save(output)
@@ -39,8 +41,9 @@ def run_export(
     cpu: str | None,
     triple: str | None,
     missing: float | None,
+    rounds: Rounds,
 ) -> None:
-    model = bitgrove.compile(source, missing=missing)
+    model = bitgrove.compile(source, missing=missing, rounds=rounds)
     paths = model.export(folder, prefix=prefix, cpu=cpu, triple=triple)
     say(f"wrote {', '.join(map(str, paths))}")
     if not any(path.name.startswith(f"lib{prefix}.") for path in paths):
@@ -48,9 +51,9 @@ def run_export(
 
 
 def run_explain(
-    source: Path, stage: str | None, html: Path | None, rows: int, options: Options
+    source: Path, stage: str | None, html: Path | None, rows: int, options: Options, rounds: Rounds
 ) -> None:
-    model = bitgrove.compile(source, options=options)
+    model = bitgrove.compile(source, options=options, rounds=rounds)
     text = model.explain(stage or "plan", rows) if stage or not html else ""
     if html:
         from bitgrove.files.writers import open_output
@@ -64,11 +67,16 @@ def run_explain(
         show(line.expandtabs())
 
 
-def run_info(source: Path) -> None:
-    model = bitgrove.compile(source)
+def run_info(source: Path, rounds: Rounds) -> None:
+    model = bitgrove.compile(source, rounds=rounds)
     plans = [("plan", model.explain("plan", rows).splitlines()[0]) for rows in (1, 100_000)]
     for label, text in [*_facts(model.trained), *plans]:
         show(f"{label:<19}{text}")
+
+
+def describe_best_round(count: int, n_rounds: int) -> str:
+    advice = "; all are used unless you give --rounds best" if count < n_rounds else ""
+    return f"{count:,} of {n_rounds:,}{advice}"
 
 
 def _facts(trained: TrainedModel) -> Iterator[tuple[str, str]]:
@@ -76,6 +84,8 @@ def _facts(trained: TrainedModel) -> Iterator[tuple[str, str]]:
     depth = Shapes(forest).depth.max(initial=0)
     yield "library", trained.library
     yield "trees", f"{forest.n_trees:,} in {forest.n_rounds:,} rounds, up to {depth} deep"
+    if trained.best_round:
+        yield "best round", describe_best_round(trained.best_round.count, forest.n_rounds)
     yield (
         "nodes",
         f"{len(forest.left):,}, of which {np.count_nonzero(forest.left < 0):,} are leaves",

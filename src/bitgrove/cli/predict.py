@@ -14,7 +14,7 @@ from bitgrove.batches.cells import shown
 from bitgrove.batches.features import for_codes
 from bitgrove.cli.data import Data, DataFile
 from bitgrove.cli.messages import progress, say
-from bitgrove.cli.models import refuse_to_overwrite
+from bitgrove.cli.models import Rounds, refuse_to_overwrite
 from bitgrove.errors import OptionError
 from bitgrove.files import STANDARD_STREAM
 from bitgrove.files.writers import TEXT_FORMATS, WRITERS, open_output, output_format
@@ -42,6 +42,7 @@ def run_predict(
     output: Output,
     method: str,
     missing: float | None,
+    rounds: Rounds,
     threads: int | None,
 ) -> None:
     pa.enable_signal_handlers(False)  # they would take a signal that is meant for the command
@@ -49,7 +50,7 @@ def run_predict(
     if format == "npy" and file.keep:
         raise OptionError("a .npy file has no room for kept columns; write CSV or Parquet")
     refuse_to_overwrite(output.path, source, file.path)
-    trained = bitgrove.compile(source, missing=missing).trained
+    trained = bitgrove.compile(source, missing=missing, rounds=rounds).trained
     answers = answer_fields(trained, method, output.name)
     predict = getattr(bitgrove.Model(for_codes(trained), threads), method)
     is_text = format in TEXT_FORMATS

@@ -58,6 +58,14 @@ class InputRules:
     sparse_keeps_tiny: bool = False  # whether CSR values within `ALMOST_ZERO` are not flushed
 
 
+@dataclass(frozen=True)
+class BestRound:
+    """The round that did best on held-out rows in training."""
+
+    count: int  # of the rounds up to and including it
+    is_default: bool = False  # whether the source's own methods stop there
+
+
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
     library: str
@@ -79,6 +87,9 @@ class TrainedModel:
 
     # With it, `feature_names` are those of its inputs, and there are no lists of categories.
     preprocessing: Preprocessing | None = None
+
+    # No answer depends on it, so saved files leave it out, and every release can read them.
+    best_round: BestRound | None = field(default=None, metadata={"saved": False})
 
     @property
     def n_inputs(self) -> int:

@@ -1,7 +1,7 @@
 """A compiled model, which answers as its source does."""
 
 import os
-from typing import Any
+from typing import Any, Literal
 
 from bitgrove import readers
 from bitgrove.errors import OptionError
@@ -19,19 +19,24 @@ def compile(
     target: str = "cpu",
     missing: float | None = None,
     options: Options | None = None,
+    *,
+    rounds: range | Literal["best"] | None = None,
 ) -> Model:
     """Compiles an estimator, a booster, a Pipeline, or the path or bytes of a model file.
 
     `threads` is the most that one call uses; by default, all that the process may. `target` is
     "cpu", "cuda", or "auto" for a GPU if there is one. `missing` is XGBoost's extra missing value,
-    which its files do not hold.
+    which its files do not hold. `rounds` keeps only the trees of a range of rounds, or of those up
+    to the "best" one that early stopping recorded; by default, those that the source predicts with.
     """
     _check_target(target)
     with LOCK:  # reading imports modules, and a child forked in mid-import would hang on them
         if isinstance(source, Model):
-            trained = source.trained
+            trained = readers.with_rounds(source.trained, rounds)
+        elif saved.is_saved(source):
+            trained = readers.with_rounds(saved.read(source), rounds)
         else:
-            trained = saved.read(source) if saved.is_saved(source) else readers.read(source)
+            trained = readers.read(source, rounds=rounds)
         if missing is not None:
             trained = readers.with_missing(trained, missing)
         return model_for(target, trained, threads, options)

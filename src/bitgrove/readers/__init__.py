@@ -23,9 +23,10 @@ from bitgrove.forest import limits
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers import catboost, lightgbm, onnx, sklearn, xgboost
 from bitgrove.readers.document import Document, parse_json
+from bitgrove.readers.rounds import with_rounds
 from bitgrove.readers.ubjson import parse_ubjson
 
-__all__ = ["read"]
+__all__ = ["read", "with_rounds"]
 
 # By the package that defines an object's class, or the nearest of its ancestors.
 _OBJECT_READERS: dict[str, Callable[[Any], TrainedModel]] = {
@@ -46,10 +47,11 @@ _FILE_READERS: dict[bytes, Callable[[bytes], TrainedModel]] = {
 }
 
 
-def read(source: object, missing: float | None = None) -> TrainedModel:
+def read(source: object, missing: float | None = None, rounds: object = None) -> TrainedModel:
     """Reads a path, a file's bytes, a booster or an estimator.
 
-    `missing` is XGBoost's extra missing value, which its files do not hold.
+    `missing` is XGBoost's extra missing value, which its files do not hold. `rounds` is as for
+    `with_rounds`.
     """
     if isinstance(source, str | os.PathLike):
         model = _read_content(file_content(source))
@@ -58,6 +60,7 @@ def read(source: object, missing: float | None = None) -> TrainedModel:
         model = _read_content(bytes(source))
     else:
         model = _read_object(source)
+    model = with_rounds(model, rounds)
     return model if missing is None else with_missing(model, missing)
 
 

@@ -24,9 +24,13 @@ class Original:
     methods: Methods
 
 
-def load_original(content: bytes, trained: TrainedModel, threads: int) -> Original:
+def load_original(
+    content: bytes, trained: TrainedModel, threads: int, rounds: range | None = None
+) -> Original:
     if trained.library not in _LIBRARIES:
         raise UnsupportedError(f"a {trained.library} model has no file of its own to compare with")
+    if rounds is not None and trained.library == "onnx":
+        raise UnsupportedError("onnxruntime cannot predict with only some rounds")
     package, load = _LIBRARIES[trained.library]
     try:
         library = importlib.import_module(package)
@@ -34,52 +38,68 @@ def load_original(content: bytes, trained: TrainedModel, threads: int) -> Origin
         raise UnsupportedError(f"comparing needs `pip install {package}`") from None
     name = f"{package} {library.__version__}"
     try:
-        return Original(
-            name, load(library, content.removeprefix(b"\xef\xbb\xbf"), trained, threads)
-        )
+        content = content.removeprefix(b"\xef\xbb\xbf")
+        # To each library, a range of no rounds means all.
+        return Original(name, load(library, content, trained, threads, rounds or range(0)))
     except Exception as error:
         reason = " ".join(str(error).split())
         raise UnsupportedError(f"{name} cannot load this model: {reason:.200}") from None
 
 
-def _xgboost(xgboost: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+def _xgboost(
+    xgboost: Any, content: bytes, trained: TrainedModel, threads: int, rounds: range
+) -> Methods:
     booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(content))
     missing = trained.forest.missing
-    settings = {"missing": missing, "validate_features": False}
+    settings = {"iteration_range": (rounds.start, rounds.stop), "validate_features": False}
     if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "dart":
         return {
-            "predict_raw": lambda X: booster.inplace_predict(X, predict_type="margin", **settings),
-            "predict": lambda X: booster.inplace_predict(X, **settings),
+            "predict_raw": lambda X: booster.inplace_predict(
+                X, predict_type="margin", missing=missing, **settings
+            ),
+            "predict": lambda X: booster.inplace_predict(X, missing=missing, **settings),
         }
 
     # Dart's entry points differ in the last bit, and this is the one that is followed.
     def predict(X: NDArray[Any], raw: bool) -> Any:
         matrix = xgboost.DMatrix(X, missing=missing, nthread=threads)
-        return booster.predict(matrix, output_margin=raw, validate_features=False)
+        return booster.predict(matrix, output_margin=raw, **settings)
 
     return {"predict_raw": lambda X: predict(X, True), "predict": lambda X: predict(X, False)}
 
 
-def _lightgbm(lightgbm: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+def _lightgbm(
+    lightgbm: Any, content: bytes, trained: TrainedModel, threads: int, rounds: range
+) -> Methods:
     text = content.decode(errors="replace").replace("\r\n", "\n").lstrip()
     booster = lightgbm.Booster(model_str=text)
+    settings = {
+        "start_iteration": rounds.start,
+        "num_iteration": len(rounds),
+        "num_threads": threads,
+    }
     return {
-        "predict_raw": lambda X: booster.predict(X, raw_score=True, num_threads=threads),
-        "predict": lambda X: booster.predict(X, num_threads=threads),
+        "predict_raw": lambda X: booster.predict(X, raw_score=True, **settings),
+        "predict": lambda X: booster.predict(X, **settings),
     }
 
 
-def _catboost(catboost: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+def _catboost(
+    catboost: Any, content: bytes, trained: TrainedModel, threads: int, rounds: range
+) -> Methods:
     with tempfile.NamedTemporaryFile() as file:  # it reads JSON only from a path
         file.write(content)
         file.flush()
         model = catboost.CatBoost().load_model(
             file.name, "cbm" if content[:4] == b"CBM1" else "json"
         )
-    return {"predict_raw": lambda X: model.predict(X, "RawFormulaVal", thread_count=threads)}
+    settings = {"ntree_start": rounds.start, "ntree_end": rounds.stop, "thread_count": threads}
+    return {"predict_raw": lambda X: model.predict(X, "RawFormulaVal", **settings)}
 
 
-def _onnx(runtime: Any, content: bytes, trained: TrainedModel, threads: int) -> Methods:
+def _onnx(
+    runtime: Any, content: bytes, trained: TrainedModel, threads: int, rounds: range
+) -> Methods:
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
@@ -103,7 +123,7 @@ def _onnx(runtime: Any, content: bytes, trained: TrainedModel, threads: int) -> 
     return {name: output(number) for number, name in enumerate(names) if name in trained.methods}
 
 
-_LIBRARIES: dict[str, tuple[str, Callable[[Any, bytes, TrainedModel, int], Methods]]] = {
+_LIBRARIES: dict[str, tuple[str, Callable[[Any, bytes, TrainedModel, int, range], Methods]]] = {
     "xgboost": ("xgboost", _xgboost),
     "lightgbm": ("lightgbm", _lightgbm),
     "catboost": ("catboost", _catboost),

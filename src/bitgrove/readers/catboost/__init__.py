@@ -15,7 +15,7 @@ from bitgrove.readers.catboost.contents import Contents
 from bitgrove.readers.catboost.features import read_features
 from bitgrove.readers.catboost.json_format import parse_document
 from bitgrove.readers.document import Document
-from bitgrove.readers.objects import is_a
+from bitgrove.readers.objects import is_a, serialising
 from bitgrove.readers.thresholds import just_above
 
 _RULES = InputRules(categories_as_values=True)
@@ -26,7 +26,9 @@ def read_object(source: Any) -> TrainedModel:
         raise ArgumentTypeError(f"CatBoost's {type(source).__name__} is not a model")
     if not source.is_fitted():
         raise ModelError(f"the {type(source).__name__} is not fitted")
-    contents = parse_cbm(source._serialize_model())
+    with serialising("CatBoost"):
+        data = source._serialize_model()
+    contents = parse_cbm(data)
     model = _read(contents)
     raw = model.methods["predict_raw"]
     methods, labels = {"predict_raw": raw, "predict": raw}, np.array(source.classes_)
@@ -82,4 +84,5 @@ def _read(contents: Contents) -> TrainedModel:
         features.names,
         leaf_id_type=np.dtype(np.uint32),
         preprocessing=features.preprocessing,
+        best_round=objectives.best_round(contents.info, forest.n_rounds),
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bitgrove.errors import ModelError, UnsupportedError
 from bitgrove.forest import link as steps
 from bitgrove.forest.link import Link, Step
-from bitgrove.forest.trained import Method
+from bitgrove.forest.trained import BestRound, Method
 from bitgrove.readers.document import Document, parse_json
 
 Info = Mapping[str, Document]
@@ -71,6 +71,23 @@ def require_every_class(info: Info, n_outputs: int) -> None:
     declared = _nested(info, "class_params").get("classes_count", 0).integer()
     if declared > n_outputs > 1:
         raise UnsupportedError(f"classes_count={declared}, but training saw {n_outputs} classes")
+
+
+def best_round(info: Info, n_rounds: int) -> BestRound | None:
+    """The record counts from the start of the last training, which `init_model` puts later.
+
+    It outlives `shrink`, so it is dropped if the model is shorter than training left it.
+    """
+    try:
+        metrics = _nested(info, "training")["metrics"]
+        count = metrics["best_iteration"].integer(high=n_rounds - 1) + 1
+        n_later = len(metrics["learn_metrics_history"].items()) - count
+        is_cut = _nested(info, "output_options")["use_best_model"].value
+    except ModelError:
+        return None
+    if is_cut:
+        return BestRound(n_rounds)
+    return BestRound(n_rounds - n_later) if 0 <= n_later <= n_rounds - count else None
 
 
 def _binary_threshold(info: Info) -> float:

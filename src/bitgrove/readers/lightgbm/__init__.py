@@ -8,12 +8,12 @@ import numpy as np
 from bitgrove.errors import ArgumentTypeError, ModelError, UnsupportedError
 from bitgrove.forest import limits
 from bitgrove.forest.link import ArgMax, Divide, Link
-from bitgrove.forest.trained import Categories, InputRules, Method, TrainedModel
+from bitgrove.forest.trained import BestRound, Categories, InputRules, Method, TrainedModel
 from bitgrove.readers.document import load_json
 from bitgrove.readers.lightgbm.objectives import parse_objective
 from bitgrove.readers.lightgbm.text import Block, parse_text
 from bitgrove.readers.lightgbm.trees import read_forest
-from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.objects import is_a, require_fitted, serialising
 
 _VERSIONS = (b"v2", b"v3", b"v4")
 _RULES = InputRules(
@@ -82,7 +82,12 @@ def read_text(data: bytes, slope: float | None = None) -> TrainedModel:
 def _read_booster(booster: Any) -> TrainedModel:
     # Text keeps six digits of the sigmoid's slope. A booster still in training uses them all.
     slope = booster.params.get("sigmoid") if hasattr(booster, "train_set") else None
-    return read_text(booster.model_to_string().encode(), None if slope is None else float(slope))
+    with serialising("LightGBM"):
+        text = booster.model_to_string(num_iteration=-1).encode()
+    model = read_text(text, None if slope is None else float(slope))
+    if 0 < booster.best_iteration <= model.forest.n_rounds:
+        return replace(model, best_round=BestRound(int(booster.best_iteration), is_default=True))
+    return model
 
 
 def _feature_names(header: Block, n_features: int) -> tuple[str, ...] | None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from bitgrove.errors import ArgumentTypeError, ModelError, UnsupportedError
 from bitgrove.forest import limits
-from bitgrove.forest.trained import Categories, InputRules, TrainedModel
+from bitgrove.forest.trained import BestRound, Categories, InputRules, TrainedModel
 from bitgrove.readers.document import Document
-from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.objects import is_a, require_fitted, serialising
 from bitgrove.readers.ubjson import parse_ubjson
 from bitgrove.readers.xgboost import objectives
 from bitgrove.readers.xgboost.trees import read_forest
@@ -27,10 +27,9 @@ def read_object(source: Any) -> TrainedModel:
         raise ArgumentTypeError(f"XGBoost's {type(source).__name__} is not a model")
     require_fitted(source)
     document = _document_of(source.get_booster())
-    # Unlike a booster, a wrapper stops at the best round.
-    attributes = document["learner"].get("attributes", {})
-    rounds = attributes["best_iteration"].integer() + 1 if "best_iteration" in attributes else None
-    model = read_document(document, rounds, math.nan if source.missing is None else source.missing)
+    model = read_document(document, math.nan if source.missing is None else source.missing)
+    if model.best_round:  # unlike a booster, a wrapper stops there
+        model = replace(model, best_round=replace(model.best_round, is_default=True))
     if not is_a(source, "XGBClassifier"):
         methods = {name: model.methods[name] for name in ("predict", "predict_raw")}
         return replace(model, methods=methods, classes=None)
@@ -39,9 +38,7 @@ def read_object(source: Any) -> TrainedModel:
     return replace(model, methods=methods, classes=np.arange(source.n_classes_))
 
 
-def read_document(
-    document: Document, rounds: int | None = None, missing: float = math.nan
-) -> TrainedModel:
+def read_document(document: Document, missing: float = math.nan) -> TrainedModel:
     version = tuple(document.get("version", [1, 0, 0]).integers(3).tolist())
     if version[0] > _NEWEST_MAJOR_VERSION:
         raise UnsupportedError(f"the file is from XGBoost {version[0]}, whose format is unknown")
@@ -58,7 +55,7 @@ def read_document(
     estimated = parameters.get("boost_from_average", 0).integer()
     linked = not estimated or model["gbtree_model_param"]["num_trees"].integer() > 0
     base = objectives.base_margin(objective, parameters["base_score"], n_groups, linked)
-    forest = read_forest(model, weights, n_features, base, rounds, missing)
+    forest = read_forest(model, weights, n_features, base, missing)
     methods = objectives.booster_methods(objective, n_groups, version)
     n_classes = n_groups if objective.startswith("multi:") else 2
     return TrainedModel(
@@ -71,15 +68,22 @@ def read_document(
         categories=_categories(model.get("cats", {}).get("enc", []), n_features, version),
         leaf_id_type=np.dtype(np.float32),
         leaf_id_shape=() if forest.n_trees == 1 else None,
+        best_round=_best_round(learner.get("attributes", {}), forest.n_rounds),
     )
 
 
-def _document_of(booster: Any) -> Document:
+def _best_round(attributes: Document, n_rounds: int) -> BestRound | None:
+    """Attributes are free text, so one that names no round of the model is no record."""
     try:
-        data = booster.save_raw("ubj")
-    except ValueError as error:  # which XGBoost's own error is
-        raise ModelError(f"the XGBoost booster is not fitted: {error!s:.200}") from error
-    return parse_ubjson(bytes(data))
+        return BestRound(attributes["best_iteration"].integer(high=n_rounds - 1) + 1)
+    except ModelError:
+        return None
+
+
+def _document_of(booster: Any) -> Document:
+    with serialising("XGBoost"):
+        data = bytes(booster.save_raw("ubj"))
+    return parse_ubjson(data)
 
 
 def _tree_model(booster: Document) -> tuple[Document, Document | None]:

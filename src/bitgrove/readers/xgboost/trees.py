@@ -34,18 +34,15 @@ def read_forest(
     weights: Document | None,
     n_features: int,
     base: NDArray[np.float32],
-    rounds: int | None,
     missing: float,
 ) -> Forest:
-    """The forest of the first `rounds` rounds, or of all."""
     documents = _trees_in_order(model)
     width = _leaf_width(documents[0], len(base)) if documents else 1
     groups = model["tree_info"].integers(len(documents))
     round_start = _round_start(model, len(documents), len(base) // width)
-    round_start = round_start if rounds is None else round_start[: rounds + 1]
 
     trees, n_sets = [], 0
-    for document in documents[: round_start[-1]]:
+    for document in documents:
         if _leaf_width(document, len(base)) != width:
             document.refuse("has leaves of a different size from the first tree's")
         trees.append(_read_tree(document, width, n_sets))
@@ -58,7 +55,7 @@ def read_forest(
     values = joined.values
     if weights is not None and len(weights.singles()):
         with np.errstate(all="ignore"):
-            values *= np.repeat(weights.singles(len(documents))[: len(trees)], sizes)[:, None]
+            values *= np.repeat(weights.singles(len(documents)), sizes)[:, None]
     nodes = Nodes(
         starts_of(sizes),
         joined.left,
@@ -76,7 +73,7 @@ def read_forest(
         n_features=n_features,
         feature_type=np.float32,
         base=base,
-        tree_group=groups[: len(trees)],
+        tree_group=groups,
         round_start=round_start,
         sets=Sets(starts_of(joined.set_sizes), members),
         missing=missing,

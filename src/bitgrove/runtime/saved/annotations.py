@@ -12,7 +12,11 @@ import numpy as np
 @cache
 def annotations_of(record: Any) -> dict[str, Any]:
     hints = get_type_hints(record)
-    return {field.name: hints[field.name] for field in fields(record)}
+    return {
+        field.name: hints[field.name]
+        for field in fields(record)
+        if field.metadata.get("saved", True)
+    }
 
 
 def conforms(value: Any, annotation: Any) -> bool:

@@ -61,9 +61,10 @@ class Encoder:
                 return {kind: self.encode(tuple(value.flat)), "shape": value.shape}
             case np.ndarray():
                 return self._array(value)
-        if type(value) in NAMES:
-            given = {field.name: self.encode(getattr(value, field.name)) for field in fields(value)}
-            return {"record": NAMES[type(value)], "fields": given}
+        record: Any = type(value)
+        if record in NAMES:
+            given = {name: self.encode(getattr(value, name)) for name in annotations_of(record)}
+            return {"record": NAMES[record], "fields": given}
         for kind, (wanted, as_text, _) in _TEXTS.items():
             if isinstance(value, wanted):
                 return {kind: as_text(value)}
