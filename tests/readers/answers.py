@@ -24,7 +24,7 @@ def assert_agrees(name, answer, expected):
             assert_agrees(name, *pair)
         return
     assert (answer.shape, answer.dtype) == (expected.shape, expected.dtype), name
-    if name in ("predict", "predict_proba") and expected.dtype.kind == "f":
+    if name in ("predict", "predict_proba", "score_samples") and expected.dtype.kind == "f":
         rtol = 8 * np.finfo(expected.dtype).eps
         np.testing.assert_allclose(answer, expected, rtol=rtol, atol=0, err_msg=name)
     else:

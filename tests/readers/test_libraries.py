@@ -9,10 +9,13 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 import xgboost as xgb
+from scipy.special import expit
 
+from bitgrove import readers
 from bitgrove.forest.evaluate import raw_scores
 from bitgrove.forest.forest import ALMOST_ZERO
 from bitgrove.readers import read
+from bitgrove.readers.document import Document
 from tests.readers import zoo
 from tests.readers.answers import assert_agrees, plain_answer
 
@@ -126,6 +129,16 @@ def test_a_binary_booster_has_a_probability_for_each_class(name):
     p = answers["predict"]
     check(booster, X, {"predict_proba": np.column_stack([1 - p, p])})
     assert read(booster).classes.tolist() == [0, 1]
+
+
+def test_a_logitraw_classifier_has_probabilities_from_xgboost_3_5(monkeypatch):
+    estimator, X, answers = zoo.case("xgb-wrapper-logitraw")
+    document = json.loads(estimator.get_booster().save_raw("json"))
+    margins = answers["predict_raw"]
+    for version, p in (([3, 4, 1], margins), ([3, 5, 0], expit(margins))):
+        written = Document(document | {"version": version})
+        monkeypatch.setattr(readers.xgboost, "_document_of", lambda _, written=written: written)
+        check(estimator, X, answers | {"predict_proba": np.column_stack([1 - p, p])})
 
 
 def test_names_and_categories():

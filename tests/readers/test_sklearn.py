@@ -56,6 +56,33 @@ def test_reading_a_forest_takes_little_memory():
     assert peak < 110 * n_nodes
 
 
+@pytest.mark.parametrize("settings", [{}, {"contamination": 0.25}, {"max_samples": 1}], ids=str)
+@pytest.mark.parametrize("towards", [None, -1, 0])
+def test_an_isolation_forests_decisions(settings, towards, monkeypatch):
+    """`towards` moves scikit-learn's scores by a last bit, as another build of NumPy may."""
+    X = training_data(np.random.default_rng(0))[0][:201]  # so that a quartile is a row's score
+    forest = ensemble.IsolationForest(n_estimators=5, random_state=0, **settings)
+    if towards is not None:
+        scores = forest._score_samples
+        monkeypatch.setattr(forest, "_score_samples", lambda X: np.nextafter(scores(X), towards))
+    model, tolerance = bg.compile(forest.fit(X)), 8 * np.finfo(float).eps
+    ours, theirs = model.decision_function(X), forest.decision_function(X)
+    np.testing.assert_allclose(model.score_samples(X), forest.score_samples(X), rtol=tolerance)
+    np.testing.assert_array_equal(ours, model.score_samples(X) - forest.offset_, strict=True)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
+    np.testing.assert_array_equal(model.predict(X), np.where(ours < 0, -1, 1))
+    clear = abs(theirs) > tolerance
+    assert clear.all() == (not settings)
+    np.testing.assert_array_equal(model.predict(X)[clear], forest.predict(X)[clear], strict=True)
+
+
+def test_a_loss_with_an_unknown_link_is_refused():
+    estimator = ensemble.HistGradientBoostingRegressor(max_iter=1).fit(np.eye(4), np.arange(4))
+    estimator._loss.link = type("ProbitLink", (), {})()
+    with pytest.raises(errors.UnsupportedError, match="ProbitLink"):
+        read(estimator)
+
+
 class Shifted(DecisionTreeRegressor):
     def predict(self, X):
         return super().predict(X) + 1

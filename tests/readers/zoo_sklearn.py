@@ -28,7 +28,11 @@ def fitted(rng, make, target="real", **params):
     fill = 0.0 if isinstance(estimator, GB) else np.nan
     estimator.fit(np.nan_to_num(X, nan=fill), y)
     X = np.nan_to_num(probes(estimator, rng, infinities=False), nan=fill)
+    if "contamination" in params:  # test_sklearn.py has the rows on the boundary
+        X = X[abs(estimator.decision_function(X)) > 1e-12]
     answers = answers_of(estimator, X)
+    if isinstance(estimator, e.IsolationForest):  # and this, which has a promise of its own
+        del answers["decision_function"]
     if hasattr(estimator, "_raw_predict"):
         precision = np.float32 if isinstance(estimator, GB) else np.float64
         answers["predict_raw"] = np.squeeze(estimator._raw_predict(X.astype(precision)))

@@ -23,17 +23,38 @@ _REGRESSIONS: dict[str, Step] = {
 _PROBABILITIES: dict[str, Step] = {
     "Logloss": steps.Sigmoid(),
     "CrossEntropy": steps.Sigmoid(),
+    "Focal": steps.Sigmoid(),
     "MultiClass": steps.Softmax(),
     "MultiClassOneVsAll": steps.Sigmoid(),
     "MultiLogloss": steps.Sigmoid(),
     "MultiCrossEntropy": steps.Sigmoid(),
 }
 _OF_SEVERAL_LABELS = ("MultiLogloss", "MultiCrossEntropy")
+# For these, CatBoost's own regressors and rankers give raw scores.
+_UNLINKED = {
+    *("RMSE", "RMSPE", "MAE", "MAPE", "LogCosh", "Lq", "Huber", "Expectile", "Cox", "SurvivalAft"),
+    *("Quantile", "MultiQuantile", "LogLinQuantile", "MultiRMSE", "MultiRMSEWithMissingValues"),
+    *("PairLogit", "PairLogitPairwise", "YetiRank", "YetiRankPairwise", "LambdaMart"),
+    *("QueryRMSE", "QuerySoftMax", "QueryCrossEntropy", "GroupQuantile"),
+    *("StochasticFilter", "StochasticRank", "Combination"),
+}
+# These have no link that CatBoost knows of. A sum of models of different losses names none.
+_CUSTOM = {
+    *("PythonUserDefinedPerObject", "PythonUserDefinedMultiTarget"),
+    *("UserPerObjMetric", "UserQuerywiseMetric", ""),
+}
+_KNOWN = {*_REGRESSIONS, *_PROBABILITIES, *_UNLINKED, *_CUSTOM}
 
 
 def loss_of(info: Info) -> str:
-    loss = _nested(info, "params").get("loss_function", {})
-    return loss.get("type", "").text() if isinstance(loss.value, dict) else loss.text()
+    if "loss_function" in info:  # where `sum_models` puts it
+        loss = _nested(info, "loss_function")
+    else:
+        loss = _nested(info, "params").get("loss_function", {})
+    text = loss.get("type", "").text() if isinstance(loss.value, dict) else loss.text()
+    if (name := text.partition(":")[0]) not in _KNOWN:
+        raise UnsupportedError(f"CatBoost's loss {name!r:.40} is unknown")
+    return name
 
 
 def regression_output(loss: str, raw: Link) -> Link:

@@ -9,7 +9,8 @@ from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers.objects import is_a, require_fitted
 from bitgrove.readers.sklearn import boosting, forests, histogram
 from bitgrove.readers.sklearn.attributes import feature_names, require_unchanged, version
-from bitgrove.readers.sklearn.pipeline import read_pipeline
+from bitgrove.readers.sklearn.encoders import has_own_encoder
+from bitgrove.readers.sklearn.pipeline import read_pipeline, with_steps
 
 # By the name of an estimator's class, or of one of its ancestors.
 _ESTIMATORS: dict[str, Callable[[Any], TrainedModel]] = {
@@ -39,5 +40,6 @@ def read_object(source: Any, read_inner: Callable[[Any], TrainedModel]) -> Train
             return read_inner(getattr(source, attribute))
     for ancestor, reader in _ESTIMATORS.items():
         if is_a(source, ancestor):
-            return replace(reader(source), feature_names=feature_names(source))
+            model = replace(reader(source), feature_names=feature_names(source))
+            return with_steps(model, [], source) if has_own_encoder(source) else model
     raise UnsupportedError(f"scikit-learn's {type(source).__name__} is not a supported estimator")

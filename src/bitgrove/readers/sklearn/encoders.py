@@ -46,6 +46,20 @@ def ordinal(encoder: Any, flow: Flow) -> None:
     flow.steps.append(Cast(np.dtype(encoder.dtype).name))
 
 
+def has_own_encoder(estimator: Any) -> bool:
+    """Whether it is a tree or a forest that was given `categorical_features`."""
+    return vars(estimator).get("_categorical_encoder") is not None
+
+
+def encode_own_columns(estimator: Any, flow: Flow) -> None:
+    """Such an estimator encodes its categorical columns, and keeps all columns in their order."""
+    categorical = flow.branch(np.flatnonzero(estimator.is_categorical_))
+    others = flow.branch(np.flatnonzero(~estimator.is_categorical_))
+    ordinal(estimator._categorical_encoder, categorical)
+    flow.join([categorical, others])
+    flow.join([flow.branch(np.argsort(categorical.taken + others.taken))])
+
+
 def _is_grouped(encoder: Any, column: int) -> bool:
     return bool(encoder._infrequent_enabled and encoder._infrequent_indices[column] is not None)
 

@@ -10,6 +10,7 @@ from bitgrove.forest import link as steps
 from bitgrove.forest.link import Link
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.sklearn.encoders import has_own_encoder
 from bitgrove.readers.sklearn.trees import RULES, read_trees
 
 
@@ -33,6 +34,7 @@ def _average(source: Any, trees: list[Any]) -> TrainedModel:
         lambda number, leaves: trees[number].value[leaves][:, is_real],
         int(source.n_features_in_),
         np.zeros(sizes.sum()),
+        is_encoded=has_own_encoder(source),
         averaged=True,
     )
     raw = Link(forest.n_groups, forest.score_type)

@@ -10,6 +10,7 @@ from bitgrove.forest.trained import InputRules, TrainedModel
 from bitgrove.preprocessing import Preprocessing
 from bitgrove.preprocessing.steps import Unify, ZeroIsMissing
 from bitgrove.readers.sklearn.attributes import feature_names
+from bitgrove.readers.sklearn.encoders import encode_own_columns, has_own_encoder
 from bitgrove.readers.sklearn.flow import Flow, Text
 from bitgrove.readers.sklearn.transformers import is_identity, transform
 
@@ -24,18 +25,26 @@ def read_pipeline(source: Any, read_inner: Callable[[Any], TrainedModel]) -> Tra
     transformers = [each for each in transformers if not is_identity(each)]
     if not transformers:
         return model
-    if model.preprocessing or model.categories_in_order or any(model.categories.values()):
+    has_other_steps = model.preprocessing and not has_own_encoder(last)
+    if has_other_steps or model.categories_in_order or any(model.categories.values()):
         raise UnsupportedError(
             f"the Pipeline's {type(last).__name__} has categories or steps of its own; "
             "encode them in the Pipeline, or compile the estimator alone"
         )
-    n_inputs = getattr(transformers[0], "n_features_in_", 0)
-    text = Text(feature_names(transformers[0]))
+    return with_steps(model, transformers, last)
+
+
+def with_steps(model: TrainedModel, transformers: list[Any], last: Any) -> TrainedModel:
+    """The model of the estimator `last`, behind the transformers and any encoder of its own."""
+    first = [*transformers, last][0]
+    n_inputs, text = getattr(first, "n_features_in_", 0), Text(feature_names(first))
     # An imputer's numbers depend on whether a later encoder shows its column to be text.
     for _ in range(2):
         flow = Flow(text, list(range(n_inputs)))
         for transformer in transformers:
             transform(transformer, flow)
+        if has_own_encoder(last):
+            encode_own_columns(last, flow)
     flow.require_numbers(type(last).__name__)
     if len(flow.origins) != model.n_inputs:
         raise ModelError(

@@ -12,12 +12,14 @@ from bitgrove.forest.assemble import Nodes, assemble
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.segments import starts_of
 from bitgrove.forest.trained import InputRules
+from bitgrove.readers.sklearn import categories
 from bitgrove.readers.thresholds import just_above
 
 RULES = InputRules(categories_as_values=True, casts_sum_duplicates=True)
 _NODE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples"),
+    *categories.NODE_FIELDS,
 }
 
 # From a tree's number and the positions of its leaves to a row of values for each.
@@ -30,9 +32,14 @@ def read_trees(
     n_features: int,
     base: NDArray[np.float64],
     features: Sequence[NDArray[Any]] | None = None,
+    *,
+    is_encoded: bool = False,
     **options: Any,
 ) -> Forest:
-    """`features` gives, for each tree, the columns that its own feature numbers stand for."""
+    """`features` gives, for each tree, the columns that its own feature numbers stand for.
+
+    `is_encoded` says that categorical features will hold only known codes and NaN.
+    """
     if unknown := set(trees[0].__getstate__()["nodes"].dtype.names) - _NODE_FIELDS:
         raise UnsupportedError(f"this scikit-learn's trees have the unknown field {min(unknown)}")
     tree_start = starts_of([tree.node_count for tree in trees])
@@ -64,6 +71,17 @@ def read_trees(
         ~joined("missing_go_to_left", np.bool_),
         value_row=value_row,
     )
+    nodes, sets = categories.with_sets(nodes, trees)
+    if sets is not None and not is_encoded:
+        raise UnsupportedError(
+            "the trees have categorical splits but no encoder, as when one is taken from its forest"
+        )
     return assemble(
-        nodes, values, n_features=n_features, feature_type=np.float32, base=base, **options
+        nodes,
+        values,
+        n_features=n_features,
+        feature_type=np.float32,
+        base=base,
+        sets=sets,
+        **options,
     )

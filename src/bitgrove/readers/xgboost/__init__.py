@@ -34,12 +34,13 @@ def read_object(source: Any) -> TrainedModel:
         methods = {name: model.methods[name] for name in ("predict", "predict_raw")}
         return replace(model, methods=methods, classes=None)
     objective = document["learner"]["objective"]["name"].text()
-    methods = objectives.classifier_methods(objective, model.forest.n_groups, source.n_classes_)
+    n_groups, version = model.forest.n_groups, _version(document)
+    methods = objectives.classifier_methods(objective, n_groups, source.n_classes_, version)
     return replace(model, methods=methods, classes=np.arange(source.n_classes_))
 
 
 def read_document(document: Document, missing: float = math.nan) -> TrainedModel:
-    version = tuple(document.get("version", [1, 0, 0]).integers(3).tolist())
+    version = _version(document)
     if version[0] > _NEWEST_MAJOR_VERSION:
         raise UnsupportedError(f"the file is from XGBoost {version[0]}, whose format is unknown")
     learner = document["learner"]
@@ -70,6 +71,11 @@ def read_document(document: Document, missing: float = math.nan) -> TrainedModel
         leaf_id_shape=() if forest.n_trees == 1 else None,
         best_round=_best_round(learner.get("attributes", {}), forest.n_rounds),
     )
+
+
+def _version(document: Document) -> tuple[int, ...]:
+    """The XGBoost that wrote the document. For an object, that is the one that is running."""
+    return tuple(document.get("version", [1, 0, 0]).integers(3).tolist())
 
 
 def _best_round(attributes: Document, n_rounds: int) -> BestRound | None:

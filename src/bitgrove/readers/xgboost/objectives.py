@@ -28,6 +28,7 @@ Scores = NDArray[np.float32]
 _EPSILON = 1e-6
 _SIGMOID = Sigmoid(exponent_cap=88.7)
 _FIRST_TO_SORT_QUANTILES = (3, 4)
+_FIRST_TO_LINK_LOGITRAW = (3, 5)
 
 
 def _logit(p: Scores) -> Scores:
@@ -96,7 +97,9 @@ def booster_methods(objective: str, n_groups: int, version: tuple[int, ...]) -> 
     return methods
 
 
-def classifier_methods(objective: str, n_groups: int, n_classes: int) -> dict[str, Method]:
+def classifier_methods(
+    objective: str, n_groups: int, n_classes: int, version: tuple[int, ...]
+) -> dict[str, Method]:
     """`XGBClassifier` takes whatever the objective puts out for probabilities."""
     raw = Link(n_groups, np.dtype(np.float32))
     output = raw.then(*_OBJECTIVES[objective].output)
@@ -108,6 +111,8 @@ def classifier_methods(objective: str, n_groups: int, n_classes: int) -> dict[st
         label = output.then(Above(0.5), Cast("float64"))
     else:
         label = output.then(ArgMax())
+    if objective == "binary:logitraw" and version >= _FIRST_TO_LINK_LOGITRAW:
+        output = raw.then(Sigmoid())  # the labels still compare margins with a half
     return {
         "predict_raw": Method.of(raw),
         "predict": Method.of(label),
