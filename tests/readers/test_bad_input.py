@@ -1,7 +1,6 @@
 import json
 import re
 
-import catboost as cb
 import lightgbm as lgb
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from bitgrove.forest import limits
 from bitgrove.readers import read
 from bitgrove.readers.document import parse_json
 from bitgrove.readers.ubjson import parse_ubjson
+from tests.optional import catboost as cb
 from tests.readers import zoo
 from tests.readers.damage import FILES, SAVED_FILES, mutate, read_unsealed, try_to_use
 
@@ -103,8 +103,6 @@ def test_the_cause_is_named(kind, pattern, replacement, cause):
         (xgb.XGBRegressor(), errors.ModelError, "not fitted"),
         (xgb.Booster(), errors.ModelError, "not fitted"),
         (lgb.LGBMClassifier(), errors.ModelError, "not fitted"),
-        (cb.CatBoostRegressor(), errors.ModelError, "not fitted"),
-        (cb.Pool(np.eye(2)), errors.ArgumentTypeError, "Pool"),
         (tree.DecisionTreeClassifier(), errors.ModelError, "not fitted"),
         (ensemble.ExtraTreesRegressor(), errors.ModelError, "not fitted"),
         (ensemble.IsolationForest(), errors.ModelError, "not fitted"),
@@ -119,6 +117,13 @@ def test_the_cause_is_named(kind, pattern, replacement, cause):
 def test_sources_that_are_not_models(source, error, cause):
     with pytest.raises(error, match=cause):
         read(source)
+
+
+def test_catboosts_objects_that_are_not_models():
+    with pytest.raises(errors.ModelError, match="not fitted"):
+        read(cb.CatBoostRegressor())
+    with pytest.raises(errors.ArgumentTypeError, match="Pool"):
+        read(cb.Pool(np.eye(2)))
 
 
 def test_file_size_is_limited(monkeypatch):

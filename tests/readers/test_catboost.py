@@ -1,6 +1,5 @@
 import json
 
-import catboost as cb
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +8,7 @@ import bitgrove as bg
 from bitgrove import errors
 from bitgrove.preprocessing.coders import TextHash
 from bitgrove.readers import read
+from tests.optional import catboost as cb
 from tests.readers import zoo, zoo_catboost
 from tests.readers.answers import assert_agrees, plain_answer
 from tests.readers.zoo_catboost import CTRS, SETTINGS, catboost_file, categorical

@@ -3,13 +3,13 @@
 import json
 import re
 
-import catboost as cb
 import numpy as np
 import pytest
 
 from bitgrove import errors
 from bitgrove.readers import read
 from bitgrove.readers.catboost import objectives
+from tests.optional import catboost as cb
 from tests.readers.answers import assert_agrees, plain_answer
 from tests.readers.data import N_ROWS, training_data
 from tests.readers.zoo_catboost import QUIET, catboost_file
@@ -86,8 +86,9 @@ def test_a_custom_loss_is_raw():
 
 
 def test_every_objective_of_the_installed_catboost_is_known_and_tested():
+    estimator = cb.CatBoost(QUIET | {"loss_function": "Unheard"})
     with pytest.raises(cb.CatBoostError) as refusal:
-        cb.CatBoost(QUIET | {"loss_function": "Unheard"}).fit([[0], [1]], [0, 1])
+        estimator.fit([[0], [1]], [0, 1])
     names = set(re.findall(r"'(\w+)'", str(refusal.value))) - {"Unheard"}
     assert names >= objectives._KNOWN - {""}
     tested = {loss.partition(":")[0] for loss in LOSSES}

@@ -94,7 +94,9 @@ def test_base_scores_give_the_same_bits(objective):
 def test_dart_weights_beside_the_model_as_in_xgboost_3_3():
     document = document_of("xgb-dart")
     dart = document["learner"]["gradient_booster"]
-    document["learner"]["gradient_booster"] = dart["gbtree"] | {"weight_drop": dart["weight_drop"]}
+    gbtree = dart.get("gbtree", dart)  # each version keeps the weights in a place of its own
+    weights = dart.get("weight_drop") or gbtree["model"].pop("weight_drop")
+    document["learner"]["gradient_booster"] = gbtree | {"weight_drop": weights}
     check(json.dumps(document).encode(), *zoo.case("xgb-dart")[1:])
 
 

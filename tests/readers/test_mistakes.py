@@ -94,19 +94,19 @@ def test_zeros_base_scores_early_stopping_dart_and_linear_trees(name):
 
 
 @pytest.mark.parametrize(
-    "estimator",
+    "make",
     [
-        xgb.XGBClassifier(n_estimators=1, learning_rate=20, n_jobs=1),
-        lgb.LGBMClassifier(n_estimators=1, learning_rate=20, **zoo.LGB_SMALL),
-        HistGradientBoostingClassifier(max_iter=1, learning_rate=20),
-        C(**QUIET | {"iterations": 1, "learning_rate": 1}),
+        lambda: xgb.XGBClassifier(n_estimators=1, learning_rate=20, n_jobs=1),
+        lambda: lgb.LGBMClassifier(n_estimators=1, learning_rate=20, **zoo.LGB_SMALL),
+        lambda: HistGradientBoostingClassifier(max_iter=1, learning_rate=20),
+        lambda: C(**QUIET | {"iterations": 1, "learning_rate": 1}),
     ],
-    ids=lambda estimator: type(estimator).__name__,
+    ids=["xgboost", "lightgbm", "histogram", "catboost"],
 )
-def test_tiny_probabilities(estimator):
+def test_tiny_probabilities(make):
     X, y = zoo.training_data(np.random.default_rng(0), "binary")
-    estimator.fit(X, y)
-    if isinstance(estimator, C):
+    estimator = make().fit(X, y)
+    if hasattr(estimator, "set_scale_and_bias"):
         estimator.set_scale_and_bias(40, [0])
     expected = estimator.predict_proba(X)
     assert 0 < expected[:, 1].min() < 1e-12

@@ -2,12 +2,9 @@ import sys
 
 import lightgbm as lgb
 import numpy as np
-import onnxmltools
 import pytest
-import skl2onnx
 import xgboost as xgb
 from onnx import TensorProto, numpy_helper
-from onnxmltools.convert.common.data_types import FloatTensorType
 from sklearn import ensemble
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -30,6 +27,11 @@ ESTIMATORS = {
 @pytest.mark.parametrize("target", ["binary", "classes"])
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_what_converters_write(name, target):
+    # The converters lag behind: skl2onnx 1.20 cannot be imported with scikit-learn 1.10.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    import onnxmltools
+    from onnxmltools.convert.common.data_types import FloatTensorType
+
     X, y = training_data(np.random.default_rng(0), target)
     X = np.nan_to_num(X).astype(np.float32)
     types = {"initial_types": [("X", FloatTensorType([None, 5]))]}

@@ -3,7 +3,6 @@
 import copy
 import pickle
 
-import catboost as cb
 import lightgbm as lgb
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ import bitgrove as bg
 from bitgrove import errors
 from bitgrove.readers import read
 from bitgrove.runtime import saved
+from tests.optional import catboost as cb
 from tests.readers import zoo
 from tests.readers.answers import assert_agrees, plain_answer
 from tests.readers.data import training_data

@@ -15,6 +15,7 @@ from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 import bitgrove as bg
 from bitgrove import errors
+from bitgrove.cli import run
 from bitgrove.forest import limits
 from bitgrove.readers import read
 from tests.readers.answers import plain_answer
@@ -85,6 +86,18 @@ def test_stored_trees_on_any_version(splitter, kind):
     model, (rows, _) = bg.compile(estimator), table(1, n_towns=50)
     for name in ("predict", "apply"):
         np.testing.assert_array_equal(getattr(model, name)(rows), stored[name])
+
+
+def test_a_stored_tree_in_a_kernel_and_on_the_command_line(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    estimator, stored = stored_estimator("random")
+    model, (rows, _) = bg.compile(estimator), table(1, n_towns=50)
+    doubled = bg.kernel(lambda row: 2 * model.predict(row))
+    np.testing.assert_array_equal(doubled(rows), 2 * stored["predict"])
+    model.save("model")
+    rows.to_csv("rows.csv", index=False)
+    assert run(["predict", "model", "rows.csv", "-o", "answers.npy"]) == 0
+    np.testing.assert_array_equal(np.load("answers.npy").ravel(), stored["predict"])
 
 
 def test_what_cannot_be_followed_is_refused(monkeypatch):

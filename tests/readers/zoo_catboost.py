@@ -4,10 +4,10 @@ import tempfile
 from functools import cache, partial
 from pathlib import Path
 
-import catboost as cb
 import numpy as np
 import pandas as pd
 
+from tests.optional import catboost as cb
 from tests.readers.data import Case, probes, training_data
 
 QUIET = {"iterations": 5, "depth": 4, "verbose": 0, "thread_count": 1, "allow_writing_files": False}

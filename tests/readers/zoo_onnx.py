@@ -3,9 +3,9 @@
 from functools import partial
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
+from tests.optional import onnxruntime
 from tests.readers.data import Case
 
 MODES = [f"BRANCH_{mode}" for mode in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")]
