@@ -96,10 +96,10 @@ class DelimitedReader(Reader):
         layout, names = self.layout, stand_in_names(self.layout.width)
         if layout.padded or layout.width == 1:
             return None
-        data = text.encode()
+        data = _in_arrow_memory(text)
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
+                data,
                 pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
@@ -136,6 +136,17 @@ class DelimitedReader(Reader):
                 )
             cells.extend([""] * (width - len(cells)))
             yield record
+
+
+def _in_arrow_memory(text: str) -> Any:
+    """Copies text into a buffer that Arrow owns.
+
+    Arrow's threads may drop their input well after a read has returned. To drop Python's memory
+    they would need the GIL, and asking for that while Python exits aborts the process.
+    """
+    stream = pa.BufferOutputStream()
+    stream.write(text.encode())
+    return stream.getvalue()
 
 
 def _place(rows: Any, line: int, row: int) -> str:
