@@ -1,6 +1,5 @@
 """Writes batches as CSV, Parquet, Arrow or a NumPy array. A file appears only when it is whole."""
 
-import os
 import shutil
 import sys
 import tempfile
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 
 from bitgrove.errors import Error, FileError, OptionError
 from bitgrove.files import STANDARD_STREAM
-from bitgrove.runtime.files import TEMPORARY
+from bitgrove.runtime.files import replacing
 
 Writer = Callable[[IO[bytes], Any, Iterable[Any]], None]  # of a schema and its record batches
 
@@ -43,25 +42,12 @@ def open_output(path: Path) -> Iterator[IO[bytes]]:
             with open(path, "wb") as file:
                 yield file
         else:
-            with _replacing(path.resolve()) as file:
+            with replacing(path.resolve()) as file:
                 yield file
     except (Error, BrokenPipeError):
         raise
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    temporary = path.parent / TEMPORARY.format(os.urandom(8).hex())
-    try:
-        with open(temporary, "xb") as file:
-            if path.exists():
-                shutil.copymode(path, temporary)
-            yield file
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _write_text(separator: str, file: IO[bytes], schema: Any, batches: Iterable[Any]) -> None:

@@ -1,21 +1,33 @@
 """Writes files so that no reader ever sees half of one."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 TEMPORARY = ".bitgrove-{}.tmp"
 
+_ACCESS_LIST = "system.posix_acl_access"
 
-def write_atomically(
-    path: Path, pieces: Iterable[bytes | memoryview], mode: int = 0o666, durable: bool = False
-) -> None:
-    """Replaces `path`, or leaves it as it was. If `durable`, that holds through a power cut too."""
+
+@contextmanager
+def replacing(path: Path, mode: int | None = None, durable: bool = False) -> Iterator[IO[bytes]]:
+    """Opens a file that replaces `path` if the block succeeds; if `durable`, through a power cut.
+
+    The file has `mode`, less the umask. By default it has the permissions of the one it replaces.
+    """
+    inherits = mode is None and path.exists()
+    # An heir starts private, so that nobody opens it who could not open the old file.
+    first_mode = 0o600 if inherits else mode or 0o666
     temporary = path.parent / TEMPORARY.format(os.urandom(8).hex())
     try:
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.writelines(pieces)
+        with open(temporary, "xb", opener=lambda at, flags: os.open(at, flags, first_mode)) as file:
+            if inherits:
+                _copy_permissions(path, file.fileno())
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -24,3 +36,26 @@ def write_atomically(
         with suppress(OSError):
             temporary.unlink()
         raise
+
+
+def write_atomically(
+    path: Path, pieces: Iterable[bytes | memoryview], mode: int | None = None, durable: bool = False
+) -> None:
+    """Replaces `path`, or leaves it as it was."""
+    with replacing(path, mode, durable) as file:
+        file.writelines(pieces)
+
+
+def _copy_permissions(source: Path, descriptor: int) -> None:
+    """Copies the mode, group, owner and access list, as far as the user and the disk allow."""
+    if sys.platform == "win32":  # a file there takes its folder's access list
+        return
+    status = source.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(source, _ACCESS_LIST))
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(status.st_mode))

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import stat
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -59,8 +58,7 @@ def write(model: TrainedModel, path: object) -> None:
         target = Path(os.path.realpath(os.fsdecode(path)))  # a link keeps pointing at it
         if target.exists() and not target.is_file():
             raise OSError("it is not a regular file")
-        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o666
-        write_atomically(target, pieces, mode, durable=True)
+        write_atomically(target, pieces, durable=True)
     except FileNotFoundError:
         raise MissingFileError(f"cannot save to {path}: its folder does not exist") from None
     except (OSError, ValueError) as error:
