@@ -33,6 +33,10 @@ class MissingAttributeError(Error, AttributeError):
     """A model lacks a method or an attribute, as its source does."""
 
 
+class ScratchMemoryError(Error, MemoryError):
+    """A call needs more scratch memory than the system gives."""
+
+
 class DeviceError(Error, RuntimeError):
     """A GPU or its driver is absent, too old, or failed."""
 

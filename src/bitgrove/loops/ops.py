@@ -120,6 +120,16 @@ def c_name(op: Op, type: Type) -> str:
     return op.value + ("f" if type.size == 4 else "")
 
 
+# Windows has these only as inline functions in its headers, which call the second name.
+WINDOWS_C_NAMES = {"hypotf": "_hypotf"}
+
+
+def host_c_name(op: Op, type: Type) -> str:
+    """The name under which this machine's C library exports one of `C_MATHS`."""
+    name = c_name(op, type)
+    return WINDOWS_C_NAMES.get(name, name) if sys.platform == "win32" else name
+
+
 @cache
 def c_library() -> ctypes.CDLL:
     if sys.platform == "win32":
@@ -131,7 +141,7 @@ def c_library() -> ctypes.CDLL:
 def _call_c(op: Op, *values: Any) -> Any:
     type = Type.of(values[0].dtype)
     scalar = ctypes.c_float if type.size == 4 else ctypes.c_double
-    function = c_library()[c_name(op, type)]
+    function = c_library()[host_c_name(op, type)]
     function.restype, function.argtypes = scalar, [scalar] * len(values)
     return np.vectorize(function, otypes=[type.dtype])(*values)[()]
 

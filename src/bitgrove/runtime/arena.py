@@ -7,9 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.errors import ScratchMemoryError
 from bitgrove.targets.cpu.codegen import ALIGNMENT
 
 _FIRST_BYTES = 1 << 16
+
+
+class _Start(int):
+    """An arena's address, which owns its memory, so a call that was given it keeps it alive.
+
+    At exit Python frees the locals of daemon threads, even of those that are running native code.
+    """
+
+    memory: NDArray[Any]
 
 
 class Arena(threading.local):
@@ -21,10 +31,14 @@ class Arena(threading.local):
         self._reserve((self.end - self.start + shortfall) * 9 // 8)
 
     def _reserve(self, size: int) -> None:
-        self._memory: NDArray[Any] = np.empty(size + 2 * ALIGNMENT, np.uint8)
-        self.start: int = (self._memory.ctypes.data // ALIGNMENT + 2) * ALIGNMENT
-        self.end = self.start + size
-        ctypes.c_void_p.from_address(self.start - 8).value = self.end  # where the builtin reads it
+        try:
+            memory = np.empty(size + 2 * ALIGNMENT, np.uint8)
+        except (MemoryError, ValueError):  # the second for a size that no array can have
+            raise ScratchMemoryError(f"cannot allocate {size:,} bytes of scratch memory") from None
+        start = _Start((memory.ctypes.data // ALIGNMENT + 2) * ALIGNMENT)
+        start.memory, end = memory, start + size
+        ctypes.c_void_p.from_address(start - 8).value = end  # where the builtin reads it
+        self.start, self.end = start, end
 
 
 ARENA = Arena()

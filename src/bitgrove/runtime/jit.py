@@ -1,19 +1,26 @@
-"""Links object code into the process, with LLJIT, which raises where MCJIT would crash."""
+"""Links object code into the process, with LLJIT, which raises where MCJIT would crash.
+
+Code reaches its constants by offsets of at most 32 bits, so they must lie close together. JITLink
+puts all of an object's sections in one block of memory. Windows has only the older linker, which
+maps each section wherever there is room, so there an object has just one.
+"""
 
 import ctypes
 import hashlib
+import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from bitgrove.loops.ops import C_MATHS, c_library, c_name
+from bitgrove.loops.ops import C_MATHS, c_library, host_c_name
 from bitgrove.loops.types import F32, F64
 from bitgrove.runtime.cache import DiskCache
 from bitgrove.targets.llvm.toolchain import LOCK, Module, llvm
 
 _MOST_OBJECTS = 256
+_HAS_JITLINK = sys.platform != "win32"
 
 # Object code is a tenth the size of the same code linked, so it is kept for much longer.
 _objects: dict[str, bytes] = {}
@@ -37,7 +44,7 @@ class Library:
             for name in exports:
                 builder.export_symbol(name)
             # A JIT never frees all of a library's memory, so each library has its own.
-            jit = llvm().create_lljit_compiler(suppress_errors=True)
+            jit = llvm().create_lljit_compiler(use_jit_link=_HAS_JITLINK, suppress_errors=True)
             linked = builder.link(jit, "bitgrove")
             weakref.finalize(self, _unused.extend, (linked, jit)).atexit = False
         self.addresses: list[int] = [linked[name] for name in exports]
@@ -46,7 +53,7 @@ class Library:
 @cache
 def _c_maths() -> dict[str, int]:
     """Bound by address, so that kernels and the interpreter call the very same functions."""
-    names = [c_name(op, type) for op in C_MATHS for type in (F32, F64)]
+    names = [host_c_name(op, type) for op in C_MATHS for type in (F32, F64)]
     found = {name: getattr(c_library(), name, None) for name in names}
     return {name: address_of(function) for name, function in found.items() if function}
 
@@ -72,7 +79,8 @@ def link_cached(
             with suppress(RuntimeError):  # say, it needs a symbol that this process lacks
                 library = Library(code, exports, imports)
         if not code or not library:
-            code = generate().object_code()
+            module = generate()
+            code = (module if _HAS_JITLINK else module.in_one_section()).object_code()
             library = Library(code, exports, imports)
             if disk:
                 disk.put(key, code)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -59,7 +60,8 @@ def run_in_chunks(work: Work, total: int, grain: int, threads: int) -> None:
         if total:
             work(0, total)
         return
-    threads = min(threads, -(-total // grain))
+    # No other thread can run, or even start, once Python is shutting down.
+    threads = 1 if sys.is_finalizing() else min(threads, -(-total // grain))
     job = _Job(work, total, grain, threads)
     try:
         _pool.ask(job, threads - 1)

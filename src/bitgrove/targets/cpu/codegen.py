@@ -8,7 +8,7 @@ entry, `NAME.entry(slots, arena, arena_end)`, reads the parameters from an array
 from collections.abc import Container, Mapping, Sequence
 
 from bitgrove.loops import ir
-from bitgrove.loops.ops import Op
+from bitgrove.loops.ops import WINDOWS_C_NAMES, Op
 from bitgrove.loops.types import BOOL, I32, I64, Type
 from bitgrove.targets.cpu import permute
 from bitgrove.targets.cpu.cpus import AVX2, Cpu
@@ -17,6 +17,7 @@ from bitgrove.targets.llvm.toolchain import Module
 from bitgrove.targets.llvm.writer import Reg, constant, llvm_type, mangled
 
 ALIGNMENT = 64  # of the arena, and so of all scratch
+_TOO_MANY_BYTES = 1 << 60  # for any arena; sizes stop here, so none wraps round to a small one
 
 Symbols = Mapping[ir.Function, str]
 
@@ -32,6 +33,9 @@ def emit_module(
     attributes = f'attributes #0 = {{ nounwind "tune-cpu"="{cpu.name}" }}'
     entry = _entry(functions[-1], symbols[functions[-1]])
     text = "\n".join([*bodies, entry, *declarations, attributes, ""])
+    if "windows" in cpu.triple:
+        for standard, exported in WINDOWS_C_NAMES.items():
+            text = text.replace(f"@{standard}(", f"@{exported}(")
     gathers = "+fast-gather" if cpu.level is AVX2 and cpu.machine.gathers else ""
     return Module(text, cpu.triple, cpu.level.llvm_cpu, cpu.level.extensions or gathers)
 
@@ -90,7 +94,10 @@ class _CpuEmitter(Emitter):
 
     def allocate(self, node: ir.Alloc) -> str:
         w, start = self.w, self.free
-        size = w.binary("mul", w.resize(self.reg(node.operands[0]), I64), node.result.type.size)
+        item_size = node.result.type.size
+        count = w.resize(self.reg(node.operands[0]), I64)
+        count = w.intrinsic("smin", count, constant(I64, _TOO_MANY_BYTES // item_size))
+        size = w.binary("mul", count, item_size)
         size = w.binary("and", w.binary("add", size, ALIGNMENT - 1), -ALIGNMENT)
         self.free = w.name(f"getelementptr i8, ptr {start}, {size}")
         end, free = (w.let(I64, f"ptrtoint ptr {p} to i64") for p in ("%end", self.free))

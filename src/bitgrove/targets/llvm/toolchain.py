@@ -1,8 +1,10 @@
 """The one door to LLVM, which is loaded when first needed."""
 
+import atexit
 import os
+import re
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,6 +16,26 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class _LockAtExit:
+    """Keeps daemon threads out of LLVM for good, since the exiting process destroys its state.
+
+    Python drops the exit handlers once all of them have run. Taking the lock any
+    sooner would hang a handler that waits for a thread which compiles.
+    """
+
+    is_exiting = False  # multiprocessing drops the handlers too, unrun, in a new child
+
+    def __call__(self) -> None:
+        self.is_exiting = True
+
+    def __del__(self) -> None:
+        if self.is_exiting:
+            LOCK.acquire()
+
+
+atexit.register(_LockAtExit())
+
+
 @cache
 def llvm() -> Any:
     with LOCK:
@@ -21,6 +43,7 @@ def llvm() -> Any:
 
         llvmlite.binding.initialize_all_targets()
         llvmlite.binding.initialize_all_asmprinters()
+        llvmlite.binding.initialize_native_asmparser()
         return llvmlite.binding
 
 
@@ -59,6 +82,14 @@ class Module:
 
     def object_code(self) -> bytes:
         return bytes(self._generate("emit_object"))
+
+    def in_one_section(self) -> "Module":
+        """The same code as assembly, with its constants among it, for the host's architecture."""
+        assembly = re.sub(r"(?m)^\s*\.section\s.*", "\t.text", self.assembly())
+        # Every COFF module defines this symbol, so the new one would have it twice.
+        lines = re.sub(r'(?m)^\s*(\.set\s+)?"?@feat\.00\b.*', "", assembly).splitlines()
+        escaped = (line.replace("\\", r"\5C").replace('"', r"\22") for line in lines)
+        return replace(self, text="".join(f'module asm "{line}"\n' for line in escaped))
 
     def assembly(self) -> str:
         return str(self._generate("emit_assembly"))
