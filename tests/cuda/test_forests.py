@@ -23,6 +23,13 @@ def test_every_kind_of_forest(gpu, kind, strategy):
     assert_exact(*case(kind, 300), strategy=strategy)
 
 
+@pytest.mark.parametrize("strategy", ["walk", "sliced", "lanes"])
+def test_sets_too_sparse_for_bitsets(gpu, monkeypatch, strategy):
+    monkeypatch.setattr("bitgrove.traversal.sets.DENSE_BITS_PER_MEMBER", 0)
+    monkeypatch.setattr("bitgrove.traversal.sets.SPARE_DENSE_BITS", 400)
+    assert_exact(*case("ragged", 300), strategy=strategy)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BITGROVE_SEEDS", 8))))
 def test_random_forests_and_schedules(gpu, seed):
     rng = np.random.default_rng(seed)

@@ -8,9 +8,9 @@ from sklearn.tree import DecisionTreeRegressor
 import bitgrove as bg
 from bitgrove import errors
 from bitgrove.compiler import Compiler
-from bitgrove.features.hash_table import fold, hash_table
 from bitgrove.features.program import lower
 from bitgrove.features.source import compute_features, program_tables
+from bitgrove.forest.hash_table import fold, hash_table
 from bitgrove.loops.types import F64
 from bitgrove.options import Options
 from bitgrove.preprocessing import Preprocessing

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bitgrove.compiler import Compiler
+from bitgrove.forest.assemble import Nodes, Sets, assemble
 from bitgrove.forest.forest import Split
 from bitgrove.forest.link import Link
 from bitgrove.loops.interpreter import interpret
@@ -35,6 +36,23 @@ def case(kind, rows):
     rng = np.random.default_rng(list(KINDS).index(kind))
     forest = random_forest(rng, **KINDS[kind])
     return forest, edge_rows(forest, rng, rows, forest.feature_type)
+
+
+def pairs_forest(trees):
+    """Trees of depth 5 on one feature, in which each split has two categories of its own."""
+    rng, place = np.random.default_rng(0), np.tile(np.arange(63), trees)
+    left = np.where(place < 31, 2 * place + 1, -1)
+    number = np.repeat(np.arange(trees), 63) * 31 + place
+    split = np.full(len(place), Split.FLOORED_MEMBER)
+    tests = np.zeros(len(place)), number, rng.random(len(place)) < 0.5, split
+    return assemble(
+        Nodes(np.arange(trees + 1) * 63, left, left + 1, *tests),
+        rng.random(len(place), np.float32),
+        n_features=1,
+        feature_type=np.float32,
+        base=0,
+        sets=Sets(np.arange(31 * trees + 1) * 2, np.arange(62 * trees)),
+    )
 
 
 def scorer_for(forest, dtype, **options):

@@ -1,12 +1,9 @@
 import numpy as np
 import pytest
 
-from bitgrove.errors import UnsupportedError
-from bitgrove.forest.forest import Split
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
 from bitgrove.pipeline import LOOP_PASSES
-from bitgrove.traversal import splits
 from bitgrove.traversal.sliced.nodes import LOOKAHEAD
 from tests.forest.random_forests import random_forest
 from tests.traversal.support import scorer_for
@@ -61,10 +58,11 @@ def test_symmetric_trees_keep_one_test_for_each_level():
     assert len(traversal.tables["node_tests"]) == 70 + LOOKAHEAD
 
 
-def test_too_many_categories_are_refused_before_their_table_is_made(monkeypatch):
-    monkeypatch.setattr(splits, "MAX_SET_BITS", 10)
-    with pytest.raises(UnsupportedError, match="categories"):
-        planner_for(forest_of(splits=(Split.MEMBER,))).for_rows(1)
+@pytest.mark.parametrize("strategy", ["auto", "sliced", "hybrid"])
+def test_bitmaps_beyond_the_reach_of_their_offsets_are_not_sliced(monkeypatch, strategy):
+    monkeypatch.setattr("bitgrove.traversal.sliced.strategy._BITMAP_REACH", 10)
+    planner = scorer_for(forest_of(**BOOSTED), np.float32, strategy=strategy).planner
+    assert planner.plan(10**6).strategy.name in ("walk", "lanes")
 
 
 @pytest.mark.parametrize("enabled", [True, False])

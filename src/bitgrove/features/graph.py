@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, broadcast, constant, mapped
 from bitgrove.dataflow.registry import FUNCTIONS, Function, Kind, check
-from bitgrove.features.hash_table import hash_table
+from bitgrove.forest.hash_table import hash_table
 from bitgrove.loops.types import I64
 from bitgrove.preprocessing import Preprocessing
 

@@ -144,6 +144,17 @@ def _check_tests(forest: Forest) -> None:
     sets = forest.threshold[forest.split >= Split.MEMBER]
     _require((sets == np.floor(sets)).all(), "a node's category set is not a whole number")
     _check_range(sets, len(forest.set_start) - 1, "a node's category set")
+    _check_shared_sets(forest, sets.astype(np.int64))
+
+
+def _check_shared_sets(forest: Forest, sets: NDArray[np.int64]) -> None:
+    """Tables list a set again for each feature, and each kind of split, that tests it."""
+    sizes = np.diff(forest.set_start)
+    if sizes[sets].sum() > limits.MAX_MEMBERS:
+        is_set = forest.split >= Split.MEMBER
+        columns = forest.feature[is_set].astype(np.int64) * len(Split) + forest.split[is_set]
+        listed = sizes[np.unique(columns * len(sizes) + sets) % len(sizes)]
+        limits.check_limit(int(listed.sum()), limits.MAX_MEMBERS, "category set members")
 
 
 def _check_linear(forest: Forest, linear: LinearLeaves) -> None:

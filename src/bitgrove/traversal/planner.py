@@ -85,7 +85,8 @@ class Planner:
                 if options.block_rows
                 else strategy.block_sizes()
             )
-        ]
+            if strategy.fits(rows)
+        ] or [Plan(walk, rows) for rows in walk.block_sizes()]
 
     def plan(self, rows: int) -> Plan:
         return min(self.plans, key=lambda plan: plan.cycles(max(rows, 1)))

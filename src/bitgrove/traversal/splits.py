@@ -10,27 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.errors import UnsupportedError
 from bitgrove.forest.forest import ALMOST_ZERO, Forest, Split
-from bitgrove.forest.segments import positions
+from bitgrove.forest.segments import positions, starts_of
 from bitgrove.lazy import cached_property
 from bitgrove.loops.types import F32, Type
+from bitgrove.traversal.sets import SetColumn, dense_then_sparse
 from bitgrove.traversal.shapes import Indices, Mask, distinct
 
 Floats = NDArray[np.floating[Any]]
-
-MAX_SET_BITS = 2**31 - 1  # sets times bins, over a whole forest
-
-
-@dataclass(frozen=True)
-class SetColumn:
-    """The membership tests of one kind on one feature."""
-
-    slot: int
-    edges: Floats  # a value's bin is the number of these at or below it, so 0 only if missing
-    nodes: Indices
-    node_set: Indices  # each node's row of `goes_right`
-    goes_right: Mask  # sets x bins
 
 
 @dataclass(frozen=True)
@@ -97,20 +84,25 @@ class Splits:
 
     @cached_property
     def set_columns(self) -> list[SetColumn]:
+        """The dense ones come first."""
         nodes = np.flatnonzero(self.is_set)
         ways = self.slot(self.forest.feature[nodes]) * len(Split) + self.forest.split[nodes]
         order = np.argsort(ways, kind="stable")
         kept, firsts = np.unique(ways[order], return_index=True)
-        columns, room = [], MAX_SET_BITS
-        for way, own in zip(kept.tolist(), np.split(nodes[order], firsts[1:]), strict=False):
-            columns.append(self._set_column(way // len(Split), Split(way % len(Split)), own, room))
-            room -= columns[-1].goes_right.size
-        return columns
+        groups = zip(kept.tolist(), np.split(nodes[order], firsts[1:]), strict=False)
+        return dense_then_sparse(
+            [
+                self._set_column(way // len(Split), Split(way % len(Split)), own)
+                for way, own in groups
+            ]
+        )
 
-    def _set_column(self, slot: int, split: Split, nodes: Indices, room: int) -> SetColumn:
+    def _set_column(self, slot: int, split: Split, nodes: Indices) -> SetColumn:
         forest = self.forest
-        sets = forest.threshold[nodes].astype(np.int64)
-        sizes = np.diff(forest.set_start)[sets]
+        both = 2 * forest.threshold[nodes].astype(np.int64) + forest.missing_right[nodes]
+        tests, node_set = np.unique(both, return_inverse=True)
+        sets, missing_right = np.divmod(tests, 2)
+        sizes = forest.set_start[sets + 1] - forest.set_start[sets]
         members = forest.members[positions(forest.set_start[sets], sizes)]
         categories, category = np.unique(members, return_inverse=True)
         low, high = map(self.round_up, _interval(categories, split))
@@ -119,20 +111,11 @@ class Splits:
             low.dtype
         )
         edges = edges[~np.isnan(edges)]
-        if len(nodes) * (len(edges) + 1) > room:
-            raise UnsupportedError(
-                f"feature {self.features[slot]} has {len(nodes):,} tests on {len(categories):,} "
-                f"categories, which takes the model beyond {MAX_SET_BITS:,} such pairs"
-            )
-        goes_right = np.zeros((len(nodes), len(edges) + 1), bool)
-        bins = np.searchsorted(edges, low, "right")[category]
         listed = possible[category]
-        goes_right[np.repeat(np.arange(len(nodes)), sizes)[listed], bins[listed]] = True
-        goes_right[:, 0] = forest.missing_right[nodes]
-        packed = np.packbits(goes_right, axis=1)
-        rows = packed.view(f"V{packed.shape[1]}")[:, 0]
-        _, first, node_set = np.unique(rows, return_index=True, return_inverse=True)
-        return SetColumn(slot, edges, nodes, node_set, goes_right[first])
+        bins = np.searchsorted(edges, low, "right").astype(np.int32)[category[listed]]
+        start = starts_of(listed)[starts_of(sizes)]
+        bins = np.insert(bins, start[:-1][missing_right == 1], 0)
+        return SetColumn(slot, edges, nodes, node_set, start + starts_of(missing_right), bins)
 
 
 def _interval(category: NDArray[np.float64], split: Split) -> tuple[Floats, Floats]:

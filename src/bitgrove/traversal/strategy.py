@@ -44,7 +44,8 @@ class Subject:
     def step_cycles(self, node_bytes: float) -> float:
         """Of one step down linked nodes that are spread over this much memory."""
         misses = np.log2(max(1, node_bytes / self.machine.l2_bytes))
-        return float(5 + 3 * self.linked.format.has_sets + misses)
+        format = self.linked.format
+        return float(5 + 3 * format.has_sets + 6 * format.has_hashed_sets + misses)
 
     @cached_property
     def steps(self) -> float:
@@ -70,6 +71,10 @@ class Strategy(ABC):
 
     def nearest_block_size(self, rows: int) -> int:
         return rows
+
+    def fits(self, block_rows: int) -> bool:
+        """Whether the offsets in its tables reach all of such a block."""
+        return True
 
     @abstractmethod
     def cycles(self, block_rows: int) -> tuple[float, float]:

@@ -138,7 +138,10 @@ def _category_sets(
         raise ModelError("a tree's cat_threshold has a word of more than 32 bits")
     limits.check_limit(int(np.bitwise_count(words).sum()), limits.MAX_MEMBERS, "set members")
 
-    bits = np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
+    octets = words.astype("<u4").view(np.uint8)
+    used = np.flatnonzero(octets)  # nearly all are zero where there are many categories
+    bits = np.flatnonzero(np.unpackbits(octets[used], bitorder="little"))
+    bits = 8 * used[bits >> 3] + (bits & 7)
     first_bit = _WORD_BITS * starts_of(n_words)
     start = np.searchsorted(bits, first_bit)
     return Sets(start, bits - first_bit[owners(start)]), starts_of(n_sets)[tree] + number

@@ -7,6 +7,7 @@ from bitgrove.loops.types import I8, I64, U32
 from bitgrove.traversal.lanes.bins import Bins
 from bitgrove.traversal.lanes.tops import Crossing, TopFormat
 from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.sets import bitset
 from bitgrove.traversal.shapes import Indices
 from bitgrove.traversal.strategy import Subject
 
@@ -39,7 +40,7 @@ class Tops:
         self.walks = not is_whole or subject.linked.format.has_linear_leaves
 
     def _sets_that_fit(self) -> list[int]:
-        rows = np.cumsum([column.goes_right.shape[1] for column in self.subject.splits.set_columns])
+        rows = np.cumsum([column.n_bins for column in self.subject.splits.set_columns])
         return np.flatnonzero(rows * self._flag_bytes <= _MOST_FLAG_BYTES).tolist()
 
     def tables(self) -> Tables:
@@ -100,11 +101,10 @@ class Tops:
         for column in (self.subject.splits.set_columns[k] for k in self._set_columns):
             tree, test = np.nonzero(np.isin(nodes, column.nodes))
             sets = column.node_set[np.searchsorted(column.nodes, nodes[tree, test])]
-            bytes = byte_of[tree * format.flag_bytes + test // 8]
-            rows.append(np.zeros((column.goes_right.shape[1], self._flag_bytes), np.uint8))
-            for bit in range(8):
-                own = test % 8 == bit
-                rows[-1][:, bytes[own]] |= column.goes_right[sets[own]].T.view(np.uint8) << bit
+            bits = 8 * byte_of[tree * format.flag_bytes + test // 8] + test % 8
+            owner, bins = column.pairs(sets)
+            bits = bins.astype(np.int64) * (8 * self._flag_bytes) + bits[owner]
+            rows.append(bitset(column.n_bins * self._flag_bytes, bits).reshape(column.n_bins, -1))
         first_key = self.subject.linked.first_set_key
         return {
             "n_flag_bytes": self._flag_bytes,

@@ -45,6 +45,13 @@ def bitmap_of(flags: Array, word: Expr, bitmaps: Bitmaps) -> Expr:
     return reduce(or_, (first.load(type.nbytes * i, type) & 0x01010101 << i for i in range(8)))
 
 
+def bit_of(place: Expr, bitmaps: Bitmaps) -> tuple[Expr, Expr]:
+    """Where `planes_of` puts the block's byte at `place`: a bitmap's byte, and a mask within it."""
+    size = bitmaps.word.nbytes
+    eighth = place >> size.bit_length() - 1
+    return (eighth >> 3) * size + (place & size - 1), (1 << (eighth & 7)).to(U8)
+
+
 def store_numbers(planes: Sequence[Expr], numbers: Array, word: Expr) -> None:
     """The reverse of `planes_of`, into integers of one or two bytes."""
     first, type = numbers.view(8 * word), planes[0].type

@@ -9,7 +9,12 @@ from bitgrove.loops.handles import Array
 from bitgrove.loops.types import I64, U8
 from bitgrove.traversal.sliced.leaves import BATCH_TREES, add_leaves
 from bitgrove.traversal.sliced.nodes import number_leaves
-from bitgrove.traversal.sliced.predicates import compare_predicates, cut_predicates, set_predicates
+from bitgrove.traversal.sliced.predicates import (
+    compare_predicates,
+    cut_predicates,
+    set_predicates,
+    sparse_set_predicates,
+)
 from bitgrove.traversal.sliced.schedule import Numbering, SlicedSchedule
 from bitgrove.traversal.sums import Work, traversal_function
 
@@ -76,8 +81,10 @@ def _test_rows(work: Work, numbering: Numbering) -> Array:
         cut_predicates(layout, bitmaps, numbering.direct),
         compare_predicates(layout, bitmaps),
     ]
-    if numbering.has_sets:
+    if numbering.has_dense_sets:
         functions.append(set_predicates(layout, bitmaps))
+    if numbering.has_sparse_sets:
+        functions.append(sparse_set_predicates(layout, bitmaps))
     for function in functions:
         work.tables.call(function, columns=work.columns, rows=work.rows, predicates=predicates)
     return predicates

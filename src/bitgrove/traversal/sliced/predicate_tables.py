@@ -1,11 +1,14 @@
 """The tables that `predicates.py` reads, and where each node finds its bitmap."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.forest.segments import owners, positions, starts_of
 from bitgrove.loops.types import I64, U8, U32
 from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.sets import SetColumn, bitset
 from bitgrove.traversal.shapes import Indices, Mask
 from bitgrove.traversal.sliced import predicates
 from bitgrove.traversal.sliced.binning import Binner
@@ -15,8 +18,29 @@ from bitgrove.traversal.splits import Floats, Splits, rank_in_bytes
 _MOST_COMPARES = 10  # thresholds of a feature that is not binned
 
 
+class _Sets(NamedTuple):
+    """The sets of a column that some nodes use."""
+
+    column: SetColumn
+    used: Indices
+
+    @property
+    def levels(self) -> int:
+        return max(predicates.MIN_SET_LEVELS, len(self.column.edges).bit_length())
+
+    @property
+    def n_bitmaps(self) -> int:
+        return len(self.used) + -len(self.used) % 8 * self.column.is_dense
+
+    def answers(self) -> NDArray[np.uint8]:
+        """For each eight sets, a byte for each bin."""
+        test, bins = self.column.pairs(self.used)
+        bits = 8 * ((test >> 3 << self.levels) + bins) + test % 8
+        return bitset(self.n_bitmaps // 8 << self.levels, bits)
+
+
 class Tests:
-    """The distinct tests of some nodes. Cuts come first, then compares, then sets in eights."""
+    """The distinct tests of some nodes. Cuts come first, then compares, then sets."""
 
     def __init__(self, splits: Splits, chosen: Mask) -> None:
         self.splits = splits
@@ -65,18 +89,23 @@ class Tests:
         self.n_cuts, self.n_cut_columns = len(cuts), len(ranks.group)
 
     def _number_sets(self, chosen: Mask) -> None:
-        self.sets: list[tuple[int, Floats, NDArray[np.uint8]]] = []  # slot, edges and answers
-        self.n_sets = 0
+        """The sets of a dense column come in eights."""
+        self._dense: list[_Sets] = []
+        self._sparse: list[_Sets] = []
+        self.n_sets = self.n_sparse_sets = 0
+        self.sparse_cycles = 0.0  # for a row whose categories are all equally likely
         for column in self.splits.set_columns:
             if not (own := chosen[column.nodes]).any():
                 continue
             used, number = np.unique(column.node_set[own], return_inverse=True)
             self.of_node[column.nodes[own]] = self.n_cuts + self.n_compares + self.n_sets + number
-            answers = np.packbits(column.goes_right[used], axis=0, bitorder="little")
-            bins = 1 << max(predicates.MIN_SET_LEVELS, len(column.edges).bit_length())
-            answers = np.pad(answers, ((0, 0), (0, bins - answers.shape[1])))
-            self.sets.append((column.slot, column.edges, answers))
-            self.n_sets += 8 * len(answers)
+            sets = _Sets(column, used)
+            (self._dense if column.is_dense else self._sparse).append(sets)
+            self.n_sets += sets.n_bitmaps
+            if not column.is_dense:
+                self.n_sparse_sets += sets.n_bitmaps
+                listed = int(np.diff(column.start)[used].sum()) / column.n_bins
+                self.sparse_cycles += 2 * sets.levels + 3 * listed
 
     def n_bitmaps(self, direct: bool) -> int:
         """With one to spare, which padding names if there is no test at all."""
@@ -97,21 +126,23 @@ class Tests:
 
     def tables(self, direct: bool, bitmaps: Bitmaps) -> Tables:
         type = self.splits.column_type
-        set_levels = [answers.shape[1].bit_length() - 1 for _, _, answers in self.sets]
-        thresholds = np.concatenate([self._thresholds, *(edges for _, edges, _ in self.sets)])
-        counts = [*self._counts, *(len(edges) for _, edges, _ in self.sets)]
+        sets, n_dense = [*self._dense, *self._sparse], len(self._dense)
+        set_levels = [each.levels for each in sets]
+        thresholds = np.concatenate([self._thresholds, *(each.column.edges for each in sets)])
+        counts = [*self._counts, *(len(each.column.edges) for each in sets)]
         levels = np.array([*self.cut_levels, *set_levels], int)
         trees, start = _search_trees(thresholds, np.array(counts, int), levels)
         in_bytes = levels <= predicates.byte_set_levels(bitmaps.machine)
         in_bytes[: self.n_cut_columns] = True
+        in_bytes[self.n_cut_columns + n_dense :] = False
         Binner(bitmaps.machine, type, bitmaps.rows).arrange(
             trees, start[:-1][in_bytes], levels[in_bytes]
         )
-        answers = [answers.ravel() for _, _, answers in self.sets]
+        answers = [each.answers() for each in self._dense]
         set_start = (
             self._first_compare(direct)
             + self.n_compares
-            + starts_of([8 * len(a) for _, _, a in self.sets])
+            + starts_of([each.n_bitmaps for each in sets])
         )
         return {
             "n_bitmaps": self.n_bitmaps(direct),
@@ -127,13 +158,30 @@ class Tests:
                 np.searchsorted(self._column, np.arange(self.n_cut_columns + 1)), I64
             ),
             "cuts": table(np.column_stack([self._low, self._high]) * bitmaps.nbytes, U32),
-            "n_set_columns": len(self.sets),
-            "set_slot": table([slot for slot, _, _ in self.sets], I64),
+            "n_set_columns": n_dense,
+            "set_slot": table([each.column.slot for each in sets], I64),
             "set_levels": table(set_levels, I64),
             "set_search_tree": table(start[self.n_cut_columns :], I64),
             "set_start": table(set_start, I64),
             "set_answers_start": table(starts_of([len(each) for each in answers]), I64),
-            "set_answers": table(np.concatenate([[], *answers]), U8),
+            "set_answers": table(np.concatenate([np.zeros(0, np.uint8), *answers]), U8),
+            **self._sparse_tables(),
+        }
+
+    def _sparse_tables(self) -> Tables:
+        """For each bin of each sparse column, a list of the column's tests that send it right."""
+        if not self._sparse:
+            return {}
+        tests, sizes = [], []
+        for column, used in self._sparse:
+            test, bins = column.pairs(used)
+            tests.append(test[np.argsort(bins, kind="stable")])
+            sizes.append(np.bincount(bins, minlength=column.n_bins))
+        return {
+            "n_sparse_columns": len(self._sparse),
+            "sparse_first_bin": table(starts_of([len(each) for each in sizes]), I64),
+            "sparse_list_start": table(starts_of(np.concatenate(sizes)), U32),
+            "sparse_tests": table(np.concatenate(tests), U32),
         }
 
 

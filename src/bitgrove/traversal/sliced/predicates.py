@@ -16,7 +16,7 @@ from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import I64, U8, U32, Type
 from bitgrove.traversal.parameters import Parameters
 from bitgrove.traversal.sliced.binning import Binner
-from bitgrove.traversal.sliced.bits import between, bitmap_of, each_word, planes_of
+from bitgrove.traversal.sliced.bits import between, bit_of, bitmap_of, each_word, planes_of
 from bitgrove.traversal.sliced.schedule import Bitmaps
 from bitgrove.traversal.traversal import Layout
 
@@ -34,8 +34,8 @@ def combine_nibbles(nibbles: Array, low: Expr, high: Expr, type: Type, bitmaps: 
 class _Kernel:
     """A function that stores the bitmaps of one kind of test."""
 
-    def __init__(self, kind: str, layout: Layout, bitmaps: Bitmaps) -> None:
-        self.b = b = Builder(f"{kind}_predicates")
+    def __init__(self, kind: str, layout: Layout, bitmaps: Bitmaps, name: str = "") -> None:
+        self.b = b = Builder(name or f"{kind}_predicates")
         self.kind, self.stride, self.bitmaps, self.tables = (
             kind,
             layout.stride,
@@ -138,7 +138,7 @@ def _at_least(planes: list[Expr]) -> list[Expr]:
 
 @cache
 def set_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
-    """Stores the bitmaps of the membership tests.
+    """Stores the bitmaps of the dense membership tests.
 
     A bin looks up a byte that answers eight tests at once, so the bytes' planes are the bitmaps.
     """
@@ -160,6 +160,37 @@ def set_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
             with each_word(b, bitmaps) as word:
                 for bit, plane in enumerate(planes_of(answers, word, bitmaps)):
                     k.predicates[(test + bit) * bitmaps.nbytes + word] = plane
+    return b.finish()
+
+
+@cache
+def sparse_set_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
+    """Stores the bitmaps of the membership tests that are too sparse for tables of answers.
+
+    A bin lists the tests that send it right, and each row sets its bit in just their bitmaps.
+    """
+    k = _Kernel("set", layout, bitmaps, name="sparse_set_predicates")
+    b, lanes, first_column = k.b, bitmaps.bytes.lanes, k.tables.scalar("n_set_columns")
+    found, bins = b.scratch("found", U32, lanes), b.scratch("bins", U32, bitmaps.rows)
+    tests = k.tables.array("sparse_tests", U32)
+    with b.loop(0, k.tables.scalar("n_sparse_columns"), name="sparse") as sparse:
+        column = first_column + sparse
+        tree, levels = k.search_tree(column), k.field("levels", column)
+        with k.each_vector(column) as (row, values):
+            for i, vector in enumerate(k.binner.words(tree, levels, values)):
+                found[i * vector.type.lanes] = vector.to(U32)
+            for i, offset in enumerate(bitmaps.lookup.order):
+                bins[row + i] = found[offset]
+        first = k.field("start", column)
+        own = k.predicates.view(first * bitmaps.nbytes)
+        with b.loop(0, k.field("start", column + 1) - first, name="test") as test:
+            own[test * bitmaps.nbytes] = b.const(0, bitmaps.whole)
+        first_bin = k.tables.array("sparse_first_bin", I64)[sparse]
+        start = k.tables.array("sparse_list_start", U32).view(first_bin)
+        with b.loop(0, k.rows + (lanes - 1) & -lanes, name="place") as place:
+            bin, (byte, bit) = bins[place].to(I64), bit_of(place, bitmaps)
+            with b.loop(start[bin].to(I64), start[bin + 1].to(I64), name="entry") as entry:
+                own[tests[entry].to(I64) * bitmaps.nbytes + byte] |= bit
     return b.finish()
 
 

@@ -54,7 +54,8 @@ class Numbering:
     bitmaps: Bitmaps
     # Whether nodes combine nibble bitmaps themselves, as a bitmap for each test would be too many.
     direct: bool
-    has_sets: bool
+    has_dense_sets: bool
+    has_sparse_sets: bool
     forms: tuple[Form, ...]
     complete_depth: int  # to which complete trees are padded
     planes: int  # of the widest leaf number

@@ -23,6 +23,7 @@ from bitgrove.traversal.sliced.tree_tables import ANY_SHAPE_COST, SlicedTrees
 from bitgrove.traversal.strategy import Strategy, Subject, rows_that_fit
 
 _MOST_BITMAP_BYTES = 4 << 20
+_BITMAP_REACH = 1 << 31  # of the 32-bit offsets by which nodes name their bitmaps
 _LOOKUP_CYCLES = 0.7  # of a leaf in memory
 
 
@@ -43,6 +44,9 @@ class Slicing:
 
     def bitmap_bytes_per_row(self, rows: int) -> float:
         return self.tests.n_bitmaps(self.is_direct(rows)) / 8
+
+    def fits(self, rows: int) -> bool:
+        return self.bitmap_bytes_per_row(rows) * rows <= _BITMAP_REACH
 
     def lookup(self, rows: int) -> Lookup:
         return Lookup.on(self.machine, self.subject.score_type, rows)
@@ -68,7 +72,8 @@ class Slicing:
         return Numbering(
             Bitmaps(self.machine, rows, self.lookup(rows)),
             direct=self.is_direct(rows),
-            has_sets=self.tests.n_sets > 0,
+            has_dense_sets=self.tests.n_sets > self.tests.n_sparse_sets,
+            has_sparse_sets=self.tests.n_sparse_sets > 0,
             forms=forms,
             complete_depth=trees.complete_depth if Form.COMPLETE in forms else 0,
             planes=max(3, int(trees.planes.max(initial=0))),
@@ -87,9 +92,10 @@ class Slicing:
         per_block = selects * (0.8 + 0.9 * words + 1.5 * misses)
 
         searches = int((tests.cut_levels + 2).sum()) * column_bytes
-        testing = (3 * searches + 2 * tests.n_sets + 3 * tests.n_compares) / machine.vector_bytes
+        dense_sets = tests.n_sets - tests.n_sparse_sets
+        testing = (3 * searches + 2 * dense_sets + 3 * tests.n_compares) / machine.vector_bytes
         staging = self.subject.row_bytes / 8 * (1 + self._beyond_l2(rows * self.subject.row_bytes))
-        return per_block, testing + staging
+        return per_block, testing + tests.sparse_cycles + staging
 
     def _beyond_l2(self, bytes: float) -> float:
         """The share of a buffer that is not in its half of that cache."""
@@ -140,6 +146,9 @@ class Sliced(Strategy):
 
     def nearest_block_size(self, rows: int) -> int:
         return min(rows, MAX_BLOCK_ROWS)
+
+    def fits(self, block_rows: int) -> bool:
+        return self.slicing.fits(block_rows)
 
     def cycles(self, block_rows: int) -> tuple[float, float]:
         per_block, per_row = self.slicing.cycles(block_rows)

@@ -4,12 +4,15 @@ A row's values become *keys*: integers in the same order as the floats, with the
 for a missing value. A node is two words:
 
     limit   a key goes right if it is greater; in a leaf, the leaf's number; for a membership
-            test, where its bitset starts
+            test, where its bitset starts, or the number of its set if that is hashed
     link    distance to the left child | which key | whether a missing value goes left
 
 Adding that last bit to a key wraps a missing one round to the lowest integer, so one comparison
 serves both directions. Key 0 is always the lowest integer, and a leaf's link is 0: it tests key 0
 and stays where it is.
+
+The key of a membership test is a bin. Sets that are too sparse for bitsets share a hash table,
+which holds `set << 32 | bin` for each bin that goes right.
 """
 
 from dataclasses import dataclass
@@ -18,17 +21,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.forest.hash_table import fold, hash_table
 from bitgrove.forest.segments import starts_of
 from bitgrove.loops.types import F64, I32, I64, U32, Type
 from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.sets import SetColumn, bitset
 from bitgrove.traversal.shapes import Shapes
 from bitgrove.traversal.splits import Floats, Splits
+
+# With more keys, their places in a batch of rows could overflow a word of 32 bits.
+_MOST_NARROW_KEYS = 1 << 22
 
 
 @dataclass(frozen=True)
 class NodeFormat:
     word: Type
     has_sets: bool
+    has_hashed_sets: bool
     has_linear_leaves: bool
     has_vector_leaves: bool
 
@@ -51,9 +60,15 @@ class LinkedNodes:
             shapes.roots[shapes.tree] + forest.left - np.arange(len(forest.left))
         ) * shapes.inner
         fits = int(distance.max(initial=0)).bit_length() + self.child_shift < 32
+        fits &= self.n_keys <= _MOST_NARROW_KEYS
         word = Type("i", splits.column_type.size) if fits else I64
+        hashed = [column for column in splits.set_columns if not column.is_dense]
         self.format = NodeFormat(
-            word, bool(splits.set_columns), forest.linear is not None, forest.leaf_width > 1
+            word,
+            bool(splits.set_columns),
+            bool(hashed),
+            forest.linear is not None,
+            forest.leaf_width > 1,
         )
 
         self.words = table(np.broadcast_to(0, (len(distance), 2)), word).reshape(-1, 2)
@@ -62,11 +77,15 @@ class LinkedNodes:
         missing_left = ~forest.missing_right[cuts]
         limit[cuts] = _limits(splits.thresholds(cuts), self.format) + missing_left
         link[cuts] |= (1 + way) << 1 | missing_left
-        first_bit = 0
+        first_bit = first_set = 0
         for key, column in enumerate(splits.set_columns, self.first_set_key):
-            limit[column.nodes] = first_bit + column.node_set * column.goes_right.shape[1]
             link[column.nodes] |= key << 1
-            first_bit += column.goes_right.size
+            if column.is_dense:
+                limit[column.nodes] = first_bit + column.node_set * column.n_bins
+                first_bit += column.n_sets * column.n_bins
+            else:
+                limit[column.nodes] = first_set + column.node_set
+                first_set += column.n_sets
 
         self.tables: Tables = {
             "nodes": self.words.reshape(-1),
@@ -77,6 +96,7 @@ class LinkedNodes:
             "key_zero_band": table([-1, *zero_band], splits.column_type),
             "leaf_values": np.ascontiguousarray(forest.leaf_values),
             **_set_tables(splits),
+            **_hash_tables(hashed, self.n_keys - len(hashed)),
             **_linear_tables(splits),
         }
 
@@ -92,12 +112,31 @@ def _limits(thresholds: Floats, format: NodeFormat) -> NDArray[Any]:
 
 def _set_tables(splits: Splits) -> Tables:
     columns = splits.set_columns
-    bits = np.concatenate([*(column.goes_right.ravel() for column in columns), np.zeros(32, bool)])
-    words = np.packbits(bits[: len(bits) // 32 * 32], bitorder="little").view("<u4")
+    bits, first_bit = [np.zeros(0, np.int64)], 0
+    for column in (each for each in columns if each.is_dense):
+        owner, bins = column.pairs()
+        bits.append(first_bit + owner * column.n_bins + bins)
+        first_bit += column.n_sets * column.n_bins
+    words = bitset(4 * (first_bit // 32 + 1), np.concatenate(bits)).view("<u4")
     return {
         "set_bits": table(words, U32),
         "edge_start": table(starts_of([len(column.edges) for column in columns]), I64),
         "edges": table(np.concatenate([[], *(c.edges for c in columns)]), splits.column_type),
+    }
+
+
+def _hash_tables(columns: list[SetColumn], first_key: int) -> Tables:
+    if not columns:
+        return {}
+    sizes = np.concatenate([np.diff(column.start) for column in columns])
+    pairs = np.repeat(np.arange(len(sizes)) << 32, sizes)
+    pairs |= np.concatenate([column.bins for column in columns])
+    hashed = hash_table(fold(pairs))  # folding twice changes nothing, so a search needs no fold
+    return {
+        "first_hashed_key": first_key,
+        "hashed_pairs": table(np.append(pairs, -1)[hashed.entries], I64),
+        "hash_shift": int(hashed.shift),
+        **{f"hash_multiplier_{k}": int(each) for k, each in enumerate(hashed.multipliers)},
     }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bitgrove.forest.forest import ALMOST_ZERO
 from bitgrove.loops.handles import Array, Expr, Operand
-from bitgrove.loops.types import F64, I32, I64, U32, Type
+from bitgrove.loops.types import F64, I32, I64, U32, U64, Type
 from bitgrove.traversal.parameters import Parameters
 from bitgrove.traversal.sums import Work
 from bitgrove.traversal.walk.nodes import NodeFormat
@@ -27,9 +27,21 @@ class Stepper:
         if not self.format.has_sets:
             return right
         is_set = which >= self.tables.scalar("first_set_key").to(which.type)
+        if self.format.has_hashed_sets:
+            is_hashed = which >= self.tables.scalar("first_hashed_key").to(which.type)
+            # Other nodes all search for one pair, which stays in the cache.
+            pair = (limit.to(I64) << 32 | key.to(I64)) & -is_hashed.to(I64)
+            right = self.b.select(is_hashed, self._is_in_hash_table(pair).to(U32), right)
+            is_set &= ~is_hashed
         bit = (limit + key).to(U32) & -is_set.to(U32)
         is_member = self.tables.array("set_bits", U32)[bit >> 5] >> (bit & 31) & 1
         return self.b.select(is_set, is_member, right)
+
+    def _is_in_hash_table(self, pair: Expr) -> Expr:
+        pairs, shift = self.tables.array("hashed_pairs", I64), self.tables.scalar("hash_shift")
+        hashes = (pair * self.tables.scalar(f"hash_multiplier_{k}") for k in range(2))
+        first, second = (pairs[(each.to(U64) >> shift.to(U64)).to(I64)] for each in hashes)
+        return (first == pair) | (second == pair)
 
     def step(self, node: Expr, keys: Array, row_keys: Operand) -> tuple[Expr, Expr, Expr]:
         """The next node, and this one's two words."""

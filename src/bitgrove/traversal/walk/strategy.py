@@ -55,6 +55,9 @@ class Hybrid(Walk):
     def row_bytes(self) -> float:
         return super().row_bytes() + self.subject.forest.n_trees
 
+    def fits(self, block_rows: int) -> bool:
+        return self.slicing.fits(min(block_rows, _SLICED_ROWS))
+
     def cycles(self, block_rows: int) -> tuple[float, float]:
         sliced_rows = min(block_rows, _SLICED_ROWS)
         per_block, per_row = super().cycles(block_rows)
