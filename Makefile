@@ -2,19 +2,48 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks gpu
+# `make newest` and `make lowest` each build an environment afresh, with a Python from conda-forge.
+NEWEST := $(VENV)/newest
+LOWEST := $(VENV)/lowest
+LOWEST_PYTHON := $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+CREATE := micromamba create -q -y --override-channels -c conda-forge -p
+INSTALL := $(BIN)/uv pip install -q --compile-bytecode --python
+PYTEST := pytest -q -n auto --dist loadfile
+# The tests of all that users hand over: tables, files, command lines and old pickles.
+INPUT_TESTS := $(wildcard tests/*/tables tests/*/nested) tests/cli tests/release
+
+.PHONY: demo test lint newest lowest benchmarks gpu
 
 demo: $(VENV)/has-bitgrove
 	$(BIN)/bitgrove demo
 
 test: $(VENV)/has-test
-	$(BIN)/pytest -q -n auto --dist loadfile
+	$(BIN)/$(PYTEST)
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+newest: $(VENV)/has-versions
+	rm -rf $(NEWEST)
+	$(CREATE) $(abspath $(NEWEST)) python
+	$(INSTALL) $(NEWEST)/bin/python -e ".[test]"
+	$(NEWEST)/bin/bitgrove demo
+	$(NEWEST)/bin/$(PYTEST) tests/readers $(INPUT_TESTS) tests/runtime/test_jit.py \
+		tests/runtime/test_exit.py
+
+# Each declared floor is installed and pinned. The libraries that only tests need are then as new as
+# those pins allow.
+lowest: $(VENV)/has-versions
+	rm -rf $(LOWEST)
+	$(CREATE) $(abspath $(LOWEST)) python=$(LOWEST_PYTHON)
+	$(BIN)/uv pip compile -q --python $(LOWEST)/bin/python --resolution lowest-direct --no-deps \
+		$(addprefix --extra ,cuda dask onnx pandas polars spark) pyproject.toml -o $(LOWEST)/pins.txt
+	$(INSTALL) $(LOWEST)/bin/python -c $(LOWEST)/pins.txt -e ".[test]"
+	$(LOWEST)/bin/bitgrove demo
+	$(LOWEST)/bin/$(PYTEST) $(INPUT_TESTS) tests/readers/test_onnx.py tests/clusters
 
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks.forests --plot docs/batch-sizes.png

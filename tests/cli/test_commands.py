@@ -11,12 +11,11 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pytest
-from catboost import CatBoostRegressor
-from skl2onnx import to_onnx
 from sklearn.tree import DecisionTreeRegressor
 
 from bitgrove.cli import check
 from tests.cli.support import COMMAND, FEATURES, expected, regressor, table, target
+from tests.optional import catboost
 
 
 @pytest.fixture(autouse=True)
@@ -51,11 +50,15 @@ def save_lightgbm(path):
 
 def save_catboost(path):
     frame = table()[FEATURES].assign(town=table()["town"].astype(object).fillna(""))
-    estimator = CatBoostRegressor(4, silent=True, allow_writing_files=False, cat_features=["town"])
+    estimator = catboost.CatBoostRegressor(
+        4, silent=True, allow_writing_files=False, cat_features=["town"]
+    )
     estimator.fit(frame, target()).save_model(path)
 
 
 def save_onnx(path):
+    pytest.importorskip("onnxruntime")
+    to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
     rows = table()[["net amount"]].to_numpy(np.float32)
     estimator = DecisionTreeRegressor(max_depth=3).fit(rows, target())
     Path(path).write_bytes(to_onnx(estimator, rows).SerializeToString())

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xgboost as xgb
-from catboost import CatBoostRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 import bitgrove as bg
 from tests.cli.support import COMMAND, FEATURES, expected, table, target
+from tests.optional import catboost
 
 NUMBERS = FEATURES[:2]
 
@@ -66,7 +66,8 @@ def test_a_file_that_is_cut_short(command, format):
     ("suffix", "read"), [("parquet", pd.read_parquet), ("arrow", pd.read_feather)]
 )
 def test_typed_outputs_keep_types(command, suffix, read):
-    frame = table().assign(when=pd.Timestamp("2024-01-31", tz="UTC"), big=2**63 - 1)
+    when = pd.Timestamp("2024-01-31", tz="UTC").as_unit("us")  # Parquet has no seconds
+    frame = table().assign(when=when, big=2**63 - 1)
     frame.to_parquet("data.parquet")
     command("predict", "model.json", "data.parquet", "--keep", "id,when,big", "-o", f"x.{suffix}")
     wanted = frame[["id", "when", "big"]].assign(prediction=expected())
@@ -100,7 +101,9 @@ def test_a_saved_classifier_gives_its_labels(command):
 
 def test_text_that_catboost_hashes(command):
     frame = table()[FEATURES].assign(town=table()["town"].astype(object).fillna(""))
-    estimator = CatBoostRegressor(5, silent=True, allow_writing_files=False, cat_features=["town"])
+    estimator = catboost.CatBoostRegressor(
+        5, silent=True, allow_writing_files=False, cat_features=["town"]
+    )
     estimator.fit(frame, target()).save_model("model.cbm")
     answers = command("predict", "model.cbm", "data.csv").frame["prediction"]
     np.testing.assert_array_equal(answers, estimator.predict(frame))

@@ -176,3 +176,17 @@ def test_a_broken_dictionary_raises():
     labels = pa.DictionaryArray.from_arrays(pa.array([0, 5]), ["a"], safe=False)
     with pytest.raises(bg.Error, match="damaged"):
         bg.kernel(lambda x: x == "a")(labels)
+
+
+@pytest.mark.parametrize("in_records", [False, True])
+def test_polars_categories_inside_lists(in_records):
+    names = [["oak", None], [], ["ash", "oak"]]
+    if in_records:
+        records = pl.Series([[{"tree": name} for name in wood] for wood in names])
+        series = records.cast(pl.List(pl.Struct({"tree": pl.Categorical})))
+    else:
+        series = pl.Series(names).cast(pl.List(pl.Enum(["ash", "oak"])))
+    oaks = bg.kernel(lambda woods: ((woods.tree if in_records else woods) == "oak").sum())
+    assert oaks(series).tolist() == [1, 0, 1]
+    assert oaks(pl.concat([series, series[2:]], rechunk=False)).tolist() == [1, 0, 1, 1]
+    assert oaks(series[:0]).tolist() == []

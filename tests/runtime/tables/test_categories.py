@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from catboost import CatBoostRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
@@ -14,6 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import bitgrove as bg
 from bitgrove.errors import InputError
+from tests.optional import catboost
 from tests.runtime.tables.support import (
     LIBRARIES,
     assert_same,
@@ -140,11 +140,11 @@ def one_hot_pipeline():
 
 
 @pytest.mark.parametrize(
-    "source",
+    "make",
     [
-        one_hot_pipeline(),
-        HistGradientBoostingRegressor(max_iter=5),
-        CatBoostRegressor(
+        one_hot_pipeline,
+        lambda: HistGradientBoostingRegressor(max_iter=5),
+        lambda: catboost.CatBoostRegressor(
             10,
             cat_features=["tree", "zone"],
             thread_count=1,
@@ -154,8 +154,8 @@ def one_hot_pipeline():
     ],
     ids=["pipeline", "histogram", "catboost"],
 )
-def test_models_with_their_own_coders_take_every_frame(source):
-    frame, y = categorical_frame()
+def test_models_with_their_own_coders_take_every_frame(make):
+    source, (frame, y) = make(), categorical_frame()
     known = frame.tree.notna()
     model = bg.compile(source.fit(frame[known], y[known]))
     frame = frame[known].assign(tree=lambda f: f.tree.cat.rename_categories({"oak": "fir"}))

@@ -96,7 +96,7 @@ def test_the_kernel_agrees_with_the_interpreter(cpu):
         pd.arrays.SparseArray([1.5, NAN, 3]),
         pa.array(np.array([1.5, 0, 3], "f2"), mask=np.array([False, True, False])),
         pa.array([Decimal("1.5"), None, Decimal(3)]),
-        pl.Series([Decimal("1.5"), None, Decimal(3)]),
+        pl.Series([Decimal("1.5"), None, Decimal("3.0")]),
     ],
 )
 def test_numbers_that_need_converting(column):

@@ -290,4 +290,5 @@ def test_no_other_library_is_imported(tmp_path, library, table):
         "print(*{'pandas', 'polars', 'pyarrow', 'scipy', 'narwhals'} & set(sys.modules))"
     )
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(imported) <= {library}
+    needs_pyarrow = library == "polars" and not hasattr(pl.Series, "__arrow_c_stream__")
+    assert set(imported) <= ({library, "pyarrow"} if needs_pyarrow else {library})

@@ -24,7 +24,7 @@ def tables(width):
     if width == "decimal128":
         yield table.to_pandas(types_mapper=pd.ArrowDtype)
         yield pl.from_arrow(table)
-        yield pl.DataFrame({"price": PRICES}, {"price": pl.Decimal(38, 30)})
+        yield pl.from_arrow(pa.table({"price": pa.array(PRICES, pa.decimal128(38, 30))}))
         yield pd.DataFrame({"price": PRICES})
         yield {"price": PRICES}
 

@@ -25,6 +25,7 @@ from bitgrove.runtime.nested.schema import (
     spell,
 )
 from bitgrove.runtime.nested.time_units import numpy_unit
+from bitgrove.runtime.tables.polars_frames import streamable
 
 PYTHON_SCALARS: dict[type, Scalar] = {
     bool: Scalar(np.dtype(bool), Storage.REGISTER),
@@ -92,6 +93,8 @@ class Arguments:
             return self._table(path, len(value), value.items())
         if library == "polars" and kind == "DataFrame":
             return self._table(path, len(value), value.to_dict().items())
+        if library == "polars" and kind == "Series":
+            return self._arrow(path, streamable(value))
         if library == "pyarrow" and hasattr(value, "column_names"):
             return self._table(
                 path, len(value), zip(value.column_names, value.columns, strict=True)

@@ -39,7 +39,7 @@ class _Stream(ctypes.Structure):
 
 def exported_runs(column: Any, dtype: DType, rows: int) -> list[Run]:
     """The chunks of a column that is known to hold `rows` numbers of this type."""
-    capsule = column.__arrow_c_stream__()
+    capsule = column.__arrow_c_stream__(None)  # Polars 1.3 has no default
     address = _pointer_in(capsule, b"arrow_array_stream")
     get_next, runs = _Stream.from_address(address).get_next, []
     while rows > 0:

@@ -53,6 +53,26 @@ def polars_frame(frame: Any) -> Frame:
     )
 
 
+def streamable(series: Any) -> Any:
+    """The series, or its chunks as Arrow arrays where its own Arrow stream may fail.
+
+    Polars has no stream before 1.3, and many later releases fail on categories at any depth.
+    """
+    if hasattr(series, "__arrow_c_stream__") and not _has_categories(series.dtype):
+        return series
+    import pyarrow as pa
+
+    return pa.chunked_array([chunk.to_arrow() for chunk in series.get_chunks() or [series]])
+
+
+def _has_categories(dtype: Any) -> bool:
+    if type(dtype).__name__ in ("List", "Array"):
+        return _has_categories(dtype.inner)
+    if type(dtype).__name__ == "Struct":
+        return any(_has_categories(field.dtype) for field in dtype.fields)
+    return _HOLDS.get(type(dtype).__name__) is Holds.CATEGORIES
+
+
 class PolarsColumn(Column):
     null = None
 
@@ -75,7 +95,7 @@ class PolarsColumn(Column):
         if self.type == "Decimal":  # text rounds once, where the cast of Polars 1 rounds twice
             series = series.cast(str)
         series = series if self.type in _STORED else series.cast(float)
-        return exported_runs(series, self.dtype, stop - start)
+        return exported_runs(streamable(series), self.dtype, stop - start)
 
     def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
         import polars as pl
@@ -93,12 +113,12 @@ class PolarsColumn(Column):
             if self.type == "String":
                 series = series.cast(pl.Enum(used))
             elif labels.values:
-                series = series.replace_strict(used, range(len(used)), return_dtype=pl.Int32)
+                series = series.replace_strict(used, [*range(len(used))], return_dtype=pl.Int32)
             else:
                 series = series.cast(pl.Int32)
         codes = series.to_physical()
         dtype = _STORED[type(codes.dtype).__name__]
-        return [(run, labels) for run in exported_runs(codes, dtype, stop - start)]
+        return [(run, labels) for run in exported_runs(streamable(codes), dtype, stop - start)]
 
     def _slice(self, start: int, stop: int) -> Any:
         whole = stop - start == self.rows
