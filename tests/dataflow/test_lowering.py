@@ -5,8 +5,9 @@ import numpy as np
 import bitgrove as bg
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
+from bitgrove.program.explain import explain
 from bitgrove.targets.passes import CPU_PASSES
-from tests.language.engines import native
+from tests.language.engines import functions_of, native
 
 LISTS = [[1.0, 2.0], [], [3.0] * 11]
 
@@ -14,7 +15,7 @@ LISTS = [[1.0, 2.0], [], [3.0] * 11]
 def lowered(function, *args):
     kernel = bg.kernel(function, options=bg.Options(cpu="haswell"))
     compiled, _ = kernel.inspect(*args)
-    return compiled, compiled.functions()
+    return compiled, functions_of(compiled)
 
 
 def loops(function):
@@ -58,7 +59,7 @@ def test_a_stencils_interior_has_no_edge_checks_and_keeps_its_bytes():
     _, before, interior, after = loops(function)
     assert set(ops(interior)) <= {Op.ADD, Op.MUL}
     assert Op.SELECT in ops(before) and Op.SELECT in ops(after)
-    assert "u8x32" in compiled.explain("vectorise", None)
+    assert "u8x32" in explain(compiled, "vectorise", lambda _: 1, 1, "")
 
 
 def test_costly_work_on_a_free_axis_is_done_once_in_an_earlier_phase():
@@ -72,7 +73,7 @@ def test_a_sum_that_two_loops_need_is_stored_for_a_tile():
         return x / total, total > 3
 
     compiled, _ = lowered(shares, LISTS)
-    assert "store %1[x] (tile)" in compiled.explain("schedule", None)
+    assert "store %1[x] (tile)" in explain(compiled, "schedule", lambda _: 1, 1, "")
     native(shares, LISTS)
 
 

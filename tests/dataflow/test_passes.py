@@ -10,7 +10,7 @@ from bitgrove.dataflow.verifier import verify_graph
 from bitgrove.loops import ir
 from bitgrove.loops.verifier import MalformedError
 from bitgrove.targets.passes import DATAFLOW_PASSES
-from tests.language.engines import assert_same, native
+from tests.language.engines import assert_same, functions_of, native
 
 ORDERS = [{"rate": 0.5, "price": [1.0, 2.0]}, {"rate": 0.25, "price": [4.0]}]
 GRID = np.arange(12.0).reshape(3, 4)
@@ -107,10 +107,10 @@ def test_a_large_import_is_compiled_once_and_called():
 
     done = Optimised(twice, ORDERS)
     assert done.counters["imports.called"] == 2
-    (function,) = done.compiled.functions()
+    (function,) = functions_of(done.compiled)
     calls = [node.function for node in function.body.walk() if isinstance(node, ir.Call)]
     assert len(calls) > 1
-    assert len({done.compiled.compiler.load(callee) for callee in calls}) == 1
+    assert len({done.compiled.target.load(callee) for callee in calls}) == 1
     assert [len(site.body.outputs) for site in done.nodes(g.Import)] == [1, 1]
     many = np.linspace(0, 1, 3000)
     assert_same(

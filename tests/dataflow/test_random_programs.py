@@ -3,8 +3,9 @@ import os
 import pytest
 
 import bitgrove as bg
-from bitgrove.dataflow import program
+from bitgrove.dataflow.lowering import phases
 from bitgrove.options import Options
+from bitgrove.targets import host
 from bitgrove.targets.passes import CPU_PASSES, DATAFLOW_PASSES
 from tests.dataflow.random_programs import random_data, random_function
 from tests.language.engines import native
@@ -24,8 +25,8 @@ def test_the_interpreters_and_native_code_agree(seed):
 
 @pytest.mark.parametrize("seed", range(3000, 3000 + SEEDS // 2))
 def test_they_agree_in_tiny_tiles_on_several_threads(seed, monkeypatch):
-    monkeypatch.setattr(program, "_TILE", 3)
-    monkeypatch.setattr(program, "_GRAIN", 2)
+    monkeypatch.setattr(phases, "_TILE", 3)
+    monkeypatch.setattr(host, "_GRAIN", 2)
     native(bg.kernel(random_function(seed), threads=3), **random_data(seed))
 
 

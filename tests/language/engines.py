@@ -6,11 +6,11 @@ import numpy as np
 
 import bitgrove as bg
 from bitgrove.dataflow.interpreter import interpret
-from bitgrove.dataflow.program import Backend, Program
-from bitgrove.inputs.call import Call
-from bitgrove.language.tracing import Outputs
+from bitgrove.inputs.call import BoundCall, Signature
 from bitgrove.loops import interpreter as loops
-from bitgrove.program.compiled import Deferred
+from bitgrove.program.compiled import counts_of
+from bitgrove.program.results import Assembler
+from bitgrove.targets.host import Deferred, HostExecutable
 
 
 def plain(result):
@@ -26,8 +26,8 @@ def by_dataflow_interpreter(kernel, *args, **kwargs):
     """The graph as it was traced, before any pass."""
     compiled, opened = kernel.inspect(*args, **kwargs)
     graph = compiled.traced
-    call = Call(opened.arguments, graph.merged, graph.labels)
-    return compiled.assemble(call, Outputs(graph.outputs, interpret(graph, call)))
+    call = BoundCall(Signature.of(graph), opened.arguments)
+    return Assembler(graph, call, interpret(graph, call)).build(graph.assembly)
 
 
 def by_loop_interpreter(kernel, *args, **kwargs):
@@ -37,9 +37,14 @@ def by_loop_interpreter(kernel, *args, **kwargs):
     def load(function, tables):
         return Deferred(partial(loops.interpret, function), tables)
 
-    backend = Backend(compiled.compiler.machine, load, compiled.choose)
-    arrays = Program(compiled.graph, backend).run(call, threads=1)
-    return compiled.assemble(call, Outputs(compiled.graph.outputs, arrays))
+    program = compiled.lower(compiled.plans(counts_of(call)))
+    return compiled.assemble(call, HostExecutable(program, load).run(call, threads=1))
+
+
+def functions_of(compiled):
+    """The LoopIR of each phase, for a large batch."""
+    program = compiled.lower(compiled.plans(lambda _: 1 << 20))
+    return [routine.function for phase in program.phases for routine in phase.routines]
 
 
 def native(function, *args, **kwargs):

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from bitgrove.features.program import lower
+from bitgrove.features.source import compute_features, program_tables
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -7,11 +9,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 import bitgrove as bg
 from bitgrove import errors
-from bitgrove.features.program import lower
-from bitgrove.features.source import compute_features, program_tables
+from bitgrove.forest.hash_table import fold, hash_table
 from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing import steps as s
-from bitgrove.language.hash_table import fold, hash_table
 from bitgrove.loops.types import F64
 from bitgrove.options import Options
 from bitgrove.readers import read

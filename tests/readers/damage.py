@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 import onnx
+from bitgrove.features.program import lower
 from google.protobuf.message import DecodeError
 
 from bitgrove import errors
-from bitgrove.features.program import lower
 from bitgrove.program import saved
 from bitgrove.readers import read
 from tests.readers import pipelines, zoo

@@ -2,16 +2,14 @@
 
 import numpy as np
 
+import bitgrove as bg
+from bitgrove.forest.assemble import Nodes, Sets, assemble
 from bitgrove.forest.forest import Split
-from bitgrove.forest.link import Link
 from bitgrove.loops.interpreter import interpret
-from bitgrove.loops.types import Type
 from bitgrove.options import Options
-from bitgrove.scorer import Scorer
-from bitgrove.targets.cpu.target import CpuTarget
-from bitgrove.traversal.planner import Planner
-from bitgrove.traversal.sources.matrix import MatrixSource
+from bitgrove.program.compiled import counts_of
 from tests.forest.random_forests import edge_rows, random_forest
+from tests.models import trained_model
 
 STRATEGIES = ["sliced", "hybrid", "walk", "lanes"]
 WIDE = {"feature_type": np.float64, "score_type": np.float64}
@@ -37,29 +35,41 @@ def case(kind, rows):
     return forest, edge_rows(forest, rng, rows, forest.feature_type)
 
 
-def scorer_for(forest, dtype, **options):
-    compiler, type = CpuTarget(Options(**options)), Type.of(dtype)
-    planner = Planner(forest, type, compiler.machine, compiler.options)
-    source = MatrixSource(type, compiler.machine.vector_bytes)
-    return Scorer(compiler, planner, source, Link(forest.n_groups, forest.score_type, ()))
+def pairs_forest(trees):
+    """Trees of depth 5 on one feature, in which each split has two categories of its own."""
+    rng, place = np.random.default_rng(0), np.tile(np.arange(63), trees)
+    left = np.where(place < 31, 2 * place + 1, -1)
+    number = np.repeat(np.arange(trees), 63) * 31 + place
+    split = np.full(len(place), Split.FLOORED_MEMBER)
+    tests = np.zeros(len(place)), number, rng.random(len(place)) < 0.5, split
+    return assemble(
+        Nodes(np.arange(trees + 1) * 63, left, left + 1, *tests),
+        rng.random(len(place), np.float32),
+        n_features=1,
+        feature_type=np.float32,
+        base=0,
+        sets=Sets(np.arange(31 * trees + 1) * 2, np.arange(62 * trees)),
+    )
 
 
-def native_scores(forest, X, threads=1, extra=None, **options):
-    arguments = {**MatrixSource.arguments(X), **(extra or {})}
-    return scorer_for(forest, X.dtype, **options).run(arguments, len(X), threads)
+def planner_of(forest, **options):
+    return CpuTarget(Options(**options)).planner(forest, F32)
 
 
 def whole_call(forest, X, **options):
-    """A compiler, a function, and every argument that it needs to score X into `out`."""
-    scorer = scorer_for(forest, X.dtype, **options)
-    plan = scorer.planner.plan(len(X))
+    """A target, a function, and every argument that it needs to score X into `out`."""
+    model = bg.Model(trained_model(forest), 1, Options(**options))
+    compiled, call = model._methods["predict_raw"].open(model._context.bind(X), {})
+    (phase,) = compiled.lower(compiled.plans(counts_of(call))).phases
+    (routine,), (piece,) = phase.routines, call.pieces(phase.root)
     out = np.zeros((len(X), forest.n_groups), forest.score_type)
-    arguments = {**scorer.model_arguments(plan), **MatrixSource.arguments(X)}
-    return (
-        scorer.compiler,
-        scorer.function(plan),
-        arguments | {"start": 0, "stop": len(X), "out": out},
-    )
+    arguments = {**routine.tables, **routine.arguments(piece), "start": 0, "stop": len(X)}
+    return compiled.target, routine.function, arguments | {"out": out}
+
+
+def native_scores(forest, X, threads=1, rounds=None, margins=None, **options):
+    model = bg.Model(trained_model(forest), threads, Options(**options))
+    return model.predict_raw(X, rounds, margins).reshape(len(X), forest.n_groups)
 
 
 def interpreted_scores(forest, X, **options):

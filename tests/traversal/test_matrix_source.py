@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
+import bitgrove as bg
 from bitgrove.forest.evaluate import raw_scores
 from bitgrove.runtime.arena import ARENA
-from bitgrove.targets.cpu.fast_call import FastCall
 from tests.forest.random_forests import edge_rows, random_forest
-from tests.traversal.support import assert_same_bits, interpreted_scores, native_scores, scorer_for
+from tests.models import trained_model
+from tests.traversal.support import assert_same_bits, interpreted_scores, native_scores
 
 
 def misaligned(X):
@@ -34,6 +35,6 @@ def test_any_layout_is_read_in_place_and_in_bounds(layout, features, given, test
     assert_same_bits(native_scores(forest, X, strategy="walk"), expected)
     assert_same_bits(interpreted_scores(forest, X[:17], strategy="walk"), expected[:17])
 
-    entrance = FastCall(features, expected.dtype, (1,))
-    scorer_for(forest, X.dtype, strategy="walk").add_to(entrance, X)
-    assert_same_bits(entrance.answer(X, ARENA.start), expected)
+    model = bg.Model(trained_model(forest), 1, bg.Options(strategy="walk"))
+    model.predict_raw(X)
+    assert_same_bits(model._methods["predict_raw"].fast(X, ARENA.start), expected[:, 0])

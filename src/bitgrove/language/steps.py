@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from bitgrove.dataflow.axes import Axes, counting
 from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, constant, mapped
 from bitgrove.dataflow.registry import FUNCTIONS, Function
-from bitgrove.language.hash_table import hash_table
+from bitgrove.forest.hash_table import hash_table
 
 Operand = Node | np.generic
 

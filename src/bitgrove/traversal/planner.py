@@ -76,7 +76,8 @@ class CostPlanner:
                 if options.block_rows
                 else strategy.block_sizes()
             )
-        ]
+            if strategy.fits(rows)
+        ] or [Plan(walk, rows) for rows in walk.block_sizes()]
 
     def plan(self, rows: int) -> Plan:
         return min(self.plans, key=lambda plan: plan.cost.cycles(max(rows, 1)))

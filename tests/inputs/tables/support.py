@@ -15,7 +15,8 @@ from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import F64
 from bitgrove.readers import read
 from bitgrove.targets.cpu.target import CpuTarget
-from bitgrove.traversal.traversal import Block, Layout, Traversal
+from bitgrove.traversal.parameters import Parameters
+from bitgrove.traversal.traversal import Layout, Staging
 
 LIBRARIES = ["xgboost", "lightgbm"]
 TREES = ["oak", "ash", "yew", "elm"]
@@ -101,12 +102,12 @@ def staged(X, schema, run=None, cpu=None):
 @cache
 def _copier(source, layout):
     b = Builder("copy")
-    block = Block(b, Traversal(layout, None, {}, None, ""))
+    tables = Parameters(b)
+    block = Staging(tables, layout, width := tables.scalar("n_columns"))
     out, stop = b.array("out", layout.column_type, writable=True), b.scalar("stop")
-    width = block.size("n_columns")
     with b.loop(0, stop, BLOCK_ROWS) as first:
         rows = (stop - first).min(BLOCK_ROWS)
-        source.emit(b, block, first, rows)
+        source.emit(block, first, rows)
         with b.loop(0, rows) as row, b.loop(0, width) as slot:
             out[(first + row) * width + slot] = block.columns[slot * layout.stride + row]
     return b.finish()

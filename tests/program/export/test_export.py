@@ -15,7 +15,7 @@ from bitgrove.forest.edge_cases import edge_rows
 from bitgrove.loops.types import F32
 from bitgrove.program.export.kernel import useful_plans
 from bitgrove.targets.cpu.cpus import host_cpu
-from bitgrove.traversal.planner import Planner
+from bitgrove.traversal.planner import CostPlanner
 from tests.readers.zoo import case
 from tests.targets.cpu.foreign import needs_qemu
 
@@ -177,11 +177,13 @@ def test_hashed_text_is_refused_by_name(tmp_path):
 
 
 def test_the_kept_plans_serve_every_batch_as_the_planner_does(model):
-    planner = Planner(model.trained.forest, F32, host_cpu().machine, bg.Options())
+    planner = CostPlanner(model.trained.forest, F32, host_cpu().machine, bg.Options())
     plans = useful_plans(planner)
     assert planner.plan(1) in plans
     for rows in [*range(1, 600), 5000, 100_000]:
-        assert min(plan.cycles(rows) for plan in plans) <= 1.1 * planner.plan(rows).cycles(rows)
+        assert min(plan.cost.cycles(rows) for plan in plans) <= 1.1 * planner.plan(
+            rows
+        ).cost.cycles(rows)
 
 
 @pytest.mark.parametrize(

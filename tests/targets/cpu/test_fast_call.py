@@ -5,11 +5,12 @@ import sys
 import numpy as np
 import pytest
 
+import bitgrove as bg
 from bitgrove.forest.evaluate import raw_scores
 from bitgrove.runtime.arena import ARENA, Arena
-from bitgrove.targets.cpu.fast_call import FastCall
 from tests.forest.random_forests import random_forest
-from tests.traversal.support import assert_same_bits, scorer_for
+from tests.models import trained_model
+from tests.traversal.support import assert_same_bits
 
 FOREST = random_forest(np.random.default_rng(0), features=6)
 X = np.random.default_rng(1).standard_normal((2, 6), np.float32)
@@ -17,13 +18,12 @@ X = np.random.default_rng(1).standard_normal((2, 6), np.float32)
 
 @pytest.fixture
 def answer():
-    """It outlives its entrance and its scorers."""
-    entrance = FastCall(6, np.dtype(np.float32), ())
+    """It outlives its model."""
+    model = bg.Model(trained_model(FOREST))
     for rows in (X, X.astype(np.float64)):
-        assert not entrance.knows(rows)
-        scorer_for(FOREST, rows.dtype).add_to(entrance, rows)
-    assert entrance.knows(X)
-    return entrance.answer
+        assert model._methods["predict_raw"].fast(rows, ARENA.start) is None
+        model.predict_raw(rows)
+    return model._methods["predict_raw"].fast
 
 
 def test_each_type_finds_its_own_frame(answer):

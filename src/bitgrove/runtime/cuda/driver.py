@@ -9,9 +9,10 @@ from typing import Any
 
 from bitgrove.errors import DeviceError, DeviceMemoryError
 from bitgrove.runtime.toolchain import LOCK
-from bitgrove.targets.cuda.codegen import OLDEST_CARD
 
 # The default stream's handle, in the driver, the array interface and DLPack alike.
+# The driver compiles PTX for whichever card it finds, from this compute capability on.
+OLDEST_CARD = (7, 5)
 LEGACY_STREAM = 1
 
 _OLDEST_DRIVER = 12_000

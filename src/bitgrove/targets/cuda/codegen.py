@@ -10,6 +10,7 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.loops import ir, threads
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import I32, I64, U32, U64, Type
+from bitgrove.runtime.cuda.driver import OLDEST_CARD
 from bitgrove.runtime.toolchain import Module
 from bitgrove.targets.llvm.emitter import Emitter
 from bitgrove.targets.llvm.writer import Reg, llvm_type
@@ -17,9 +18,6 @@ from bitgrove.targets.llvm.writer import Reg, llvm_type
 MACHINE = Machine("cuda", vector_bytes=4, vector_registers=255, thread_blocks=True, attaches=False)
 ENTRY = "bitgrove_kernel"
 STATUS = "status"
-# The driver compiles PTX for whichever card it finds, from this compute capability on.
-OLDEST_CARD = (7, 5)
-
 _MAX_PARAMETERS = 4096 // 8
 _REGISTERS = {
     threads.THREAD: "tid",
