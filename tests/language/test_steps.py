@@ -1,7 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from bitgrove.features.program import lower
-from bitgrove.features.source import compute_features, program_tables
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -9,32 +9,44 @@ from sklearn.tree import DecisionTreeRegressor
 
 import bitgrove as bg
 from bitgrove import errors
+from bitgrove.dataflow import graph as g
 from bitgrove.forest.hash_table import fold, hash_table
 from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing import steps as s
-from bitgrove.loops.types import F64
-from bitgrove.options import Options
+from bitgrove.inputs.call import TableSchema
+from bitgrove.inputs.nested.arguments import Arguments
+from bitgrove.inputs.tables import Schema, open_table
+from bitgrove.language.models import trace_method
+from bitgrove.loops import ir
+from bitgrove.program.compiled import Compiled
 from bitgrove.readers import read
 from bitgrove.targets.cpu.target import CpuTarget
-from bitgrove.traversal.traversal import Layout
+from tests.forest.random_forests import random_forest
+from tests.language.engines import functions_of
+from tests.models import trained_model
 from tests.readers import pipelines, zoo_catboost
 
-LAYOUT = Layout(1024, F64, F64)
+
+def features_of(preprocessing, table, used):
+    """A graph whose output is those features of a table, column by column."""
+    forest = replace(random_forest(np.random.default_rng(0)), feature_type=np.dtype(float))
+    vars(forest)["used_features"] = np.array(used)
+    trained = trained_model(forest, preprocessing=preprocessing)
+    table = open_table(table, Schema.of(trained))
+    schema = TableSchema(table.source(32), table.type.dtype, table.dtypes)
+    (score,) = trace_method(trained, trained.methods["predict_raw"], schema, {}).outputs
+    staged = g.Staged(score.operand.dtype, score.operand.axes, (score.operand,))
+    return Compiled(g.Graph("features", (staged,)), CpuTarget()), table
 
 
 def check_native_features(preprocessing, columns):
     """Every feature, used or not, has the bits that NumPy gives it."""
-    expected = preprocessing.apply(columns).T
-    dtypes = [x.dtype if x.dtype.kind in "if" else float for x in columns]
-    program, rows = lower(preprocessing, dtypes, range(len(expected))), len(columns[0])
-    working = np.zeros((program.n_working, LAYOUT.stride))
-    for slot, at in enumerate(program.inputs):
-        coder = preprocessing.coders.get(at)
-        working[slot, :rows] = coder.codes(columns[at].tolist()) if coder else columns[at]
-    out = np.zeros((len(expected), LAYOUT.stride))
-    kernel = CpuTarget(Options()).load(compute_features(program, LAYOUT))
-    kernel({"working": working, "columns": out, "rows": rows, **program_tables(program)})
-    np.testing.assert_array_equal(out[:, :rows], expected)
+    expected, arguments = preprocessing.apply(columns).T, Arguments()
+    compiled, table = features_of(preprocessing, dict(enumerate(columns)), range(len(expected)))
+    arguments.extents[("X",)] = table.rows
+    call = compiled.open(arguments, table)
+    (out,) = compiled.executable(call).run(call, 1)
+    np.testing.assert_array_equal(out.reshape(expected.shape), expected)
 
 
 @pytest.mark.parametrize("name", pipelines.TRANSFORMERS)
@@ -71,20 +83,24 @@ def test_every_key_has_one_of_its_two_slots(size):
     "steps", [(SimpleImputer(), StandardScaler()), (OneHotEncoder(handle_unknown="ignore"),)]
 )
 def test_code_does_not_grow_with_the_columns(steps):
-    def formulas(width):
+    def code(width):
         X = np.random.default_rng(0).integers(width, size=(50, width)).astype(float)
         model = read(make_pipeline(*steps, DecisionTreeRegressor(max_depth=1)).fit(X, X[:, 0]))
-        program = lower(model.preprocessing, [float] * width, range(model.forest.n_features))
-        return [formula for formula, _ in program.loops]
+        compiled, _ = features_of(model.preprocessing, X, range(model.forest.n_features))
+        (function,) = functions_of(compiled)
+        return [type(node) for node in function.body.walk()]
 
-    assert formulas(3) == formulas(100)
+    few, many = code(3), code(100)
+    # Only the checks that name a column are written out, each as a comparison and a check.
+    checks = many.count(ir.Check) - few.count(ir.Check)
+    assert len(many) == len(few) + 2 * checks and checks in (0, 97)
 
 
 def test_only_what_the_trees_use_is_computed():
     steps = (s.Arithmetic("add", np.arange(9.0)),)
-    program = lower(Preprocessing(9, steps), [float] * 9, [2, 7])
-    assert program.inputs.tolist() == [2, 7]
-    assert [len(arguments) for _, arguments in program.loops] == [2]
+    compiled, _ = features_of(Preprocessing(9, steps), np.ones((1, 9)), [2, 7])
+    read, features = (node for node in compiled.graph.nodes if isinstance(node, g.Columns))
+    assert (read.columns, features.places) == ((2, 7), ((0, 1),))
 
 
 def test_a_pipeline_inside_a_kernel():

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 import onnx
-from bitgrove.features.program import lower
 from google.protobuf.message import DecodeError
 
+import bitgrove as bg
 from bitgrove import errors
 from bitgrove.program import saved
 from bitgrove.readers import read
@@ -131,7 +131,7 @@ def try_to_use(reader, data):
         if model.n_inputs < 1000 and model.forest.n_groups < 1000:
             X = np.arange(2 * model.n_inputs).reshape(2, -1)
             if model.preprocessing:
-                lower(model.preprocessing, [X.dtype] * model.n_inputs, [0])
+                bg.Model(model).explain("dataflow")
             for name in model.methods:
                 plain_answer(model, name, X)
     except errors.Error:

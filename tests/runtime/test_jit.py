@@ -7,8 +7,9 @@ import sys
 import pytest
 
 import bitgrove as bg
+from bitgrove.libm import c_library
 from bitgrove.loops.builder import Builder
-from bitgrove.loops.ops import C_MATHS, Op, c_library, host_c_name
+from bitgrove.loops.ops import C_MATHS, Op, host_c_name
 from bitgrove.loops.types import F32, F64
 from bitgrove.targets.cpu.cpus import find_cpu
 from bitgrove.targets.cpu.target import CpuTarget

@@ -1,13 +1,17 @@
 """Runs a bare forest through a strategy, natively or in the interpreter."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 import bitgrove as bg
 from bitgrove.forest.assemble import Nodes, Sets, assemble
 from bitgrove.forest.forest import Split
 from bitgrove.loops.interpreter import interpret
+from bitgrove.loops.types import F32
 from bitgrove.options import Options
 from bitgrove.program.compiled import counts_of
+from bitgrove.targets.cpu.target import CpuTarget
 from tests.forest.random_forests import edge_rows, random_forest
 from tests.models import trained_model
 
@@ -68,8 +72,10 @@ def whole_call(forest, X, **options):
 
 
 def native_scores(forest, X, threads=1, rounds=None, margins=None, **options):
+    """Margins start the sums, even of a forest to which a model would add them last."""
     model = bg.Model(trained_model(forest), threads, Options(**options))
-    return model.predict_raw(X, rounds, margins).reshape(len(X), forest.n_groups)
+    with patch("bitgrove.language.models.margins_come_last", return_value=False):
+        return model.predict_raw(X, rounds, margins).reshape(len(X), forest.n_groups)
 
 
 def interpreted_scores(forest, X, **options):

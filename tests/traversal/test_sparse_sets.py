@@ -24,7 +24,7 @@ from tests.traversal.support import (
     interpreted_scores,
     native_scores,
     pairs_forest,
-    scorer_for,
+    planner_of,
 )
 
 
@@ -70,7 +70,7 @@ def test_more_than_two_billion_pairs_of_a_split_and_a_category(strategy):
     assert (forest.left >= 0).sum() * len(forest.members) > 2**31
     tracemalloc.start()
     try:
-        scorer_for(forest, np.float32, strategy=strategy).planner.for_rows(600)
+        assert planner_of(forest, strategy=strategy).plan(600).traversal.tables
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -55,9 +55,8 @@ def test_random_forests_batches_and_schedules(seed):
     first, stop = sorted(rng.integers(forest.n_rounds + 1, size=2).tolist())
     margins = rng.standard_normal((len(X), forest.n_groups)).astype(forest.score_type)
     assert_same_bits(native_scores(forest, X, 2, **options), raw_scores(forest, X))
-    extra = {"first_round": first, "stop_round": stop, "has_margins": True, "margins": margins}
     expected = raw_scores(forest, X, range(first, stop), margins)
-    assert_same_bits(native_scores(forest, X, 1, extra, **options), expected)
+    assert_same_bits(native_scores(forest, X, 1, range(first, stop), margins, **options), expected)
 
 
 @pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])

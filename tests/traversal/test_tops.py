@@ -17,7 +17,7 @@ from tests.traversal.support import (
     assert_same_bits,
     interpreted_scores,
     native_scores,
-    scorer_for,
+    planner_of,
 )
 
 SETS = {"splits": tuple(Split), "trees": 40}
@@ -54,7 +54,7 @@ def test_tiles(depth, direct, monkeypatch):
     monkeypatch.setattr(tree_tables, "ANY_SHAPE_COST", 1000)
     monkeypatch.setattr(strategy.Slicing, "is_direct", lambda *_: direct)
     forest = random_forest(np.random.default_rng(0), depth=depth, single_leaves=0.1, groups=2)
-    plan = scorer_for(forest, np.float32, strategy="sliced").planner.plan(600)
+    plan = planner_of(forest, strategy="sliced").plan(600)
     assert f"padded to depth {depth}" in plan.traversal.description
     assert_agrees(forest, 600, strategy="sliced")
 

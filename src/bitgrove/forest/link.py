@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove import libm
 from bitgrove.errors import ModelError
-from bitgrove.forest import libm
 from bitgrove.lazy import cached_property
 
 Rows = NDArray[Any]  # rows x width

@@ -133,7 +133,7 @@ def _running_total(x: Value) -> Value:
 
 
 def _fresh_axis(size: int) -> Axis:
-    return Axis("outputs", size=size, slot_depth=1)
+    return Axis("outputs", size=size, slot_depth=1, in_code=False)
 
 
 def _column(x: Value) -> Value:

@@ -4,16 +4,16 @@ Every operation is total, so any of them may be speculated, shared or dropped. I
 """
 
 import ctypes
-import ctypes.util
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bitgrove.libm import c_library
 from bitgrove.loops.types import BOOL, Type
 
 
@@ -128,14 +128,6 @@ def host_c_name(op: Op, type: Type) -> str:
     """The name under which this machine's C library exports one of `C_MATHS`."""
     name = c_name(op, type)
     return WINDOWS_C_NAMES.get(name, name) if sys.platform == "win32" else name
-
-
-@cache
-def c_library() -> ctypes.CDLL:
-    if sys.platform == "win32":
-        return ctypes.CDLL("ucrtbase")
-    process = ctypes.CDLL(None)
-    return process if hasattr(process, "erff") else ctypes.CDLL(ctypes.util.find_library("m"))
 
 
 def _call_c(op: Op, *values: Any) -> Any:

@@ -14,7 +14,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from bitgrove.loops.ops import C_MATHS, c_library, host_c_name
+from bitgrove.libm import c_library
+from bitgrove.loops.ops import C_MATHS, host_c_name
 from bitgrove.loops.types import F32, F64
 from bitgrove.runtime.cache import DiskCache
 from bitgrove.runtime.toolchain import LOCK, Module, llvm

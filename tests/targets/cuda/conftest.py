@@ -3,14 +3,14 @@ import sys
 import pytest
 
 from bitgrove.runtime.cuda import driver, streaming
-from bitgrove.targets.cuda import target as compiler
+from bitgrove.targets.cuda import target
 from tests.targets.cuda import ptx
 from tests.targets.cuda.fake_driver import KERNELS, FakeDriver
 
 
 @pytest.fixture(autouse=True, scope="package")
 def _remember_kernels():
-    to_ptx = compiler.to_ptx
+    to_ptx = target.to_ptx
 
     def remembering(function):
         kernel = to_ptx(function)
@@ -19,8 +19,8 @@ def _remember_kernels():
         return kernel
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiler, "to_ptx", remembering)
-        patch.setattr(compiler, "_loaded", {})
+        patch.setattr(target, "to_ptx", remembering)
+        patch.setattr(target, "_loaded", {})
         yield
 
 

@@ -58,7 +58,7 @@ class Nests:
                 run = memory.span((axis,), parent, parent + 1)
             together = axes[depth : depth + flat]
             self.flat_loop(together, point, memory.span(together[1:], *run), inside)
-        elif axis.slot_depth and not is_root and self._unrolls(axis, nodes):
+        elif axis.slot_depth and axis.in_code and not is_root and self._unrolls(axis, nodes):
             for slot in range(axis.size or 0):
                 inside({**point, axis: Cursor(self.b.const(slot), *run)})
         elif all(each in point or each.slot_depth for each in axes[depth + 1 :]):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove import libm
 from bitgrove.errors import ModelError, UnsupportedError
-from bitgrove.forest import libm
 from bitgrove.forest.link import (
     Above,
     ArgMax,

@@ -1,6 +1,8 @@
 """The C library's maths on arrays. NumPy's own routines can differ from it in the last bit."""
 
 import ctypes
+import ctypes.util
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -8,7 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.loops.ops import c_library
+
+@cache
+def c_library() -> ctypes.CDLL:
+    if sys.platform == "win32":
+        return ctypes.CDLL("ucrtbase")
+    process = ctypes.CDLL(None)
+    return process if hasattr(process, "erff") else ctypes.CDLL(ctypes.util.find_library("m"))
 
 
 def call(name: str, x: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:
