@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bitgrove as bg
-from bitgrove.errors import UnsupportedError
 from bitgrove.program.report.changes import changes
 from tests.cli.browser import CHROMIUM, Browser
 from tests.cli.support import regressor
@@ -70,10 +69,12 @@ def test_a_kernels_page_keeps_the_users_text_as_text(browser, tmp_path):
     assert browser.evaluate("document.querySelectorAll('img, script').length") == 0
 
 
-def test_other_targets_have_no_page():
-    double = bg.kernel(lambda x: x + x, target="vliw")
-    with pytest.raises(UnsupportedError, match="for the CPU target"):
-        double.explain("html", np.ones(8, np.uint32))
+@pytest.mark.parametrize(("target", "listing"), [("vliw", "vload"), ("cuda", ".entry")])
+def test_every_target_has_a_page(target, listing):
+    double, x = bg.kernel(lambda x: x + x, target=target), np.ones(8, np.uint32)
+    if target == "vliw":
+        double(x)  # which fixes its sizes
+    assert listing in double.explain("html", x)
 
 
 def test_renumbered_values_are_no_change():

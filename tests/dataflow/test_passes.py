@@ -5,6 +5,7 @@ import pytest
 
 import bitgrove as bg
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.dataflow.verifier import verify_graph
 from bitgrove.loops import ir
@@ -159,6 +160,15 @@ def test_the_registry_is_complete():
             x = np.array([-5, 0, 9]).astype(dtype)
             assert_same(getattr(np, step)(dtype.type(function.identity(dtype)), x), x)
     assert [FUNCTIONS[name].options["mode"] for name in ("shift", "roll")] == ["fill", "wrap"]
+
+
+def test_a_node_that_declares_no_access_pattern_is_not_scheduled():
+    class Newcomer(g.Node):
+        pass
+
+    (output,) = Optimised(lambda x: x + 1, GRID).graph.outputs
+    with pytest.raises(MalformedError, match="Newcomer does not declare"):
+        Schedule(g.Graph("new", (Newcomer(output.dtype, output.axes, (output,)),)))
 
 
 def test_the_verifier_refuses_operands_on_other_axes():

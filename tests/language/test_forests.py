@@ -112,6 +112,39 @@ def test_several_outputs_get_an_axis_and_classes_keep_their_labels():
     assert_same(second, chances[:, 1])
 
 
+@pytest.mark.parametrize("with_steps", [False, True])
+def test_methods_of_one_model_share_one_traversal(with_steps):
+    frame, source = COLOURS, lightgbm.LGBMClassifier(n_estimators=4, verbose=-1)
+    if with_steps:
+        steps = make_column_transformer((SimpleImputer(), ["size"]), (OneHotEncoder(), ["colour"]))
+        source = make_pipeline(steps, source)
+    model = bg.compile(source.fit(frame, SHADE > 1))
+
+    @bg.kernel
+    def verdict(t):
+        label = model.predict({"size": t["size"] * 2, "colour": t.colour})
+        chance = model.predict_proba({"size": t["size"] * 2, "colour": t.colour})
+        return label, chance, model.predict_raw({"size": t["size"] * 2, "colour": t.colour})
+
+    doubled = frame.assign(size=frame["size"] * 2)
+    methods = model.predict, model.predict_proba, model.predict_raw
+    for got, method in zip(verdict(frame), methods, strict=True):
+        assert_same(got, method(doubled))
+    assert (verdict.explain("trace").count("= score"), verdict.explain().count("= score")) == (3, 1)
+
+
+def test_a_model_of_several_classes_scores_scalars_and_lists():
+    source = xgboost.XGBClassifier(n_estimators=3).fit(FRAME, np.digitize(TARGET, [0.3, 0.8]))
+    model, rows = bg.compile(source), FRAME[:5].to_dict("records")
+    chances, labels = model.predict_proba(FRAME[:5]), source.predict(FRAME[:5])
+    assert_same(native(lambda r: model.predict_proba(r), rows[0]), chances[0])
+    assert native(lambda r: model.predict(r), rows[0]) == labels[0]
+    lists = native(lambda r: model.predict(r), [rows[:2], [], rows[2:]])
+    assert lists.tolist() == [labels[:2].tolist(), [], labels[2:].tolist()]
+    either = native(lambda t: model.predict([bg.stack([t.amount, 0.0]), t.gap, t.share]), FRAME[:5])
+    assert_same(either, np.stack([labels, source.predict(FRAME[:5].assign(amount=0.0))], 1))
+
+
 def test_strings_feed_categorical_features():
     rows = [{"size": 0.5, "colour": colour} for colour in ("red", None, "green", "blue")]
     frame = pd.DataFrame(rows).astype(COLOURS.dtypes)

@@ -96,8 +96,8 @@ def test_every_stage_is_explained():
     assert "axis x" in kernel.explain("loops")
     assert "define" in kernel.explain("llvm")
     assert "ret" in kernel.explain("asm")
-    with pytest.raises(ValueError, match=r"unknown stage 'plan'.*trace.*asm"):
-        kernel.explain("plan")
+    with pytest.raises(ValueError, match=r"unknown stage 'ptx'.*trace.*asm"):
+        kernel.explain("ptx")
 
 
 def test_a_kernel_pickles_by_name_or_by_function():

@@ -310,7 +310,7 @@ def test_loading_imports_nothing_heavy(tmp_path):
     program = """
         import pickle, sys
         model, X = pickle.load(open(sys.argv[1], "rb"))
-        heavy = "xgboost lightgbm catboost sklearn scipy pandas pyarrow narwhals bitgrove.language"
+        heavy = "xgboost lightgbm catboost sklearn scipy pandas pyarrow narwhals rich typer"
         print(*model.predict(X), *set(heavy.split()) & set(sys.modules))
     """
     assert run_python(program, tmp_path / "model.pickle").split() == list(source.predict(X[:3]))

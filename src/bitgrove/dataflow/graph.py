@@ -93,8 +93,7 @@ class Table(Node):
 
     @property
     def key(self) -> Hashable:
-        content = tuple(self.values.flat) if self.dtype == LABEL else self.values.tobytes()
-        return self.dtype, self.axes, self.along, content
+        return id(self.values), self.axes
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,9 @@ class BoundCall:
 
     @property
     def whole(self) -> "BoundPiece":
+        if self.table and self.table.resident:  # which is never cut
+            for _, _, arguments in self.table.pieces():
+                return BoundPiece(self, self._whole, None, arguments)
         return BoundPiece(self, self._whole)
 
     def extent(self, axis: Axis) -> int:

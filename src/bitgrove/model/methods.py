@@ -93,7 +93,9 @@ class CompiledMethod:
         schemas = {name: arguments.add((name,), value) for name, value in others.items()}
         # Steps compute in each column's own precision.
         dtypes = table.dtypes if trained.preprocessing else ()
-        schema = TableSchema(table.source(target.machine.vector_bytes), table.type.dtype, dtypes)
+        schema = TableSchema(
+            table.source(target.host_machine.vector_bytes), table.type.dtype, dtypes
+        )
         if not (compiled := self._kernels.get(key := (schema, *schemas.items()))):
             with LOCK:  # so that it is done once, and no child is forked in the middle
                 if not (compiled := self._kernels.get(key)):
@@ -104,7 +106,7 @@ class CompiledMethod:
         return compiled, compiled.open(arguments, table)
 
     def _is_read_as_it_is(self, matrix: NDArray[Any], table: Table) -> bool:
-        source = table.source(self.context.target.machine.vector_bytes)
+        source = table.source(self.context.target.host_machine.vector_bytes)
         is_direct = isinstance(source, MatrixSource) and source.type.dtype == matrix.dtype
         return is_direct and matrix.shape == (table.rows, self.context.trained.n_inputs)
 

@@ -77,6 +77,11 @@ class Target(ABC):
     def __str__(self) -> str:
         return self.machine.name
 
+    @property
+    def host_machine(self) -> Machine:
+        """The one that reads a table on the host."""
+        return self.machine
+
     def driver(self) -> Driver:
         return Driver(self.machine, self.settings)
 

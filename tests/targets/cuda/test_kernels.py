@@ -10,12 +10,14 @@ import pytest
 import bitgrove as bg
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
 from bitgrove.errors import OutOfRangeError
+from bitgrove.forest.link import Link, Softmax
+from bitgrove.forest.trained import Method
 from bitgrove.runtime.cuda import streaming
 from tests.dataflow.random_programs import random_data, random_function
 from tests.language import case_programs
 from tests.language.engines import plain
 from tests.language.test_cases import CASES, assert_matches
-from tests.models import random_model
+from tests.models import random_model, trained_model
 from tests.targets.cuda.tensors import CupyArray, TorchTensor, libraries
 
 
@@ -66,6 +68,24 @@ def test_features_forest_and_rules_are_fused(gpu, monkeypatch, chunk_bytes):
     monkeypatch.setattr(streaming, "CHUNK_BYTES", chunk_bytes)
     table = pa.concat_tables([customers(), customers(5)])
     assert_near(*map(plain, on_both(review, customers=table, cutoff=0.8)))
+
+
+def test_a_kernel_scores_its_forest_in_blocks(fake):
+    bg.kernel(review, target="cuda")(customers(), 0.8)
+    assert [launch["shared"] > 0 for launch in fake.launches][-2:] == [True, False]
+
+
+@pytest.mark.parametrize("chunk_bytes", [1 << 20, 2048])
+def test_many_columns_and_a_softmax(gpu, monkeypatch, chunk_bytes):
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", chunk_bytes)
+    _, forest, X = random_model(features=40, trees=30, groups=3, rows=70)
+    softmax = Method.of(Link(3, forest.score_type, (Softmax(),)))
+    model = bg.Model(trained_model(forest, methods={"predict": softmax}))
+
+    def chances(x, by):
+        return model.predict([x[:, j] * j for j in range(40)]), model.predict([by] * 40)
+
+    assert_near(*map(plain, on_both(chances, x=X, by=0.5)))
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)

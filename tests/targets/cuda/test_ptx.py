@@ -13,14 +13,18 @@ from tests.targets.cuda.test_kernels import customers, review
 from tests.traversal.support import case
 
 
+def modules(text):
+    """One for each launch."""
+    return re.split(r"(?=^\.version)", text, flags=re.MULTILINE)[1:]
+
+
 def of_forest(kind, **options):
     forest, _ = case(kind, 1)
-    return [both(forest, **options)[0].explain("ptx", dtype=forest.feature_type)]
+    return modules(both(forest, **options)[0].explain("ptx", dtype=forest.feature_type))
 
 
 def of_fused_kernel():
-    text = bg.kernel(review, target="cuda").explain("ptx", customers(2), 0.5)
-    return re.split(r"(?=^\.version)", text, flags=re.MULTILINE)[1:]
+    return modules(bg.kernel(review, target="cuda").explain("ptx", customers(2), 0.5))
 
 
 def of_maths():
@@ -53,8 +57,8 @@ def test_ptxas_accepts(name):
 
 
 def test_the_kernels_use_what_they_claim_to():
-    (walk,), (sliced,) = of_forest("complete"), of_forest("complete", strategy="sliced")
-    (plain,) = of_forest("complete", strategy="lanes")
+    (walk, _), (sliced, _) = of_forest("complete"), of_forest("complete", strategy="sliced")
+    plain, _ = of_forest("complete", strategy="lanes")
     assert "ld.shared" in walk and "bar.sync" in walk and "vote" not in walk
     assert "vote.sync.ballot" in sliced
     assert "shared" not in plain and "bar.sync" not in plain

@@ -90,6 +90,8 @@ class Nests:
             return False
         if node in self.schedule.stored:
             return True
+        if isinstance(node, g.Each) and node.axis in prefix:
+            return False
         match node.instances[0] if isinstance(node, g.Each) else node:
             case g.Input() as leaf:
                 packed = leaf.plan.scalar.storage in (Storage.PACKED, Storage.BITS)

@@ -1,9 +1,11 @@
 """Passes on the nodes that score forests."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.passes.stencils import share_stencils
+from bitgrove.dataflow.schema import LABEL
 from bitgrove.loops.driver import Context
 
 
@@ -12,7 +14,15 @@ def share_forests(graph: g.Graph, context: Context) -> g.Graph:
     forests = [node.forest for node in graph.nodes if isinstance(node, g.Score)]
     if len(set(forests)) == len(forests):
         return graph
-    shared = share_stencils(graph, Context(context.machine))
+    tables: dict[Hashable, g.Node] = {}
+
+    def intern(node: g.Node) -> g.Node:
+        """Each method has built its steps' tables anew."""
+        if not isinstance(node, g.Table) or node.dtype == LABEL:
+            return node
+        return tables.setdefault((node.dtype, node.axes, node.values.tobytes()), node)
+
+    shared = share_stencils(g.rewrite(graph, intern), Context(context.machine))
     context.counters["shared"] += len(forests) - sum(isinstance(x, g.Score) for x in shared.nodes)
     return shared
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bitgrove.dataflow import graph as g
-from bitgrove.dataflow.axes import Axes, Axis, counting
+from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.registry import FUNCTIONS
 from bitgrove.dataflow.schema import LABEL, DType
 from bitgrove.loops.driver import Context
@@ -63,7 +63,7 @@ class _Roller:
         for read in self.reads:
             self._narrow(read)
         for (_, dtype), nodes in sorted(self._working_columns().items(), key=lambda x: x[0][0]):
-            axis = counting("working", len(nodes))
+            axis = _new_axis("working", len(nodes))
             parts = self._parts(nodes, range(len(nodes)))
             working = g.Concat(
                 dtype, (*self.rows, axis), tuple(parts), places=tuple(parts.values())
@@ -101,7 +101,7 @@ class _Roller:
         """A table's columns are staged only if some formula reads them."""
         picks = {node: pick for node, pick in self.picks.items() if pick.source is read}
         used = {k: slot for slot, k in enumerate(sorted({x.position for x in picks.values()}))}
-        axis, columns = counting("read", len(used)), tuple(read.columns[k] for k in used)
+        axis, columns = _new_axis("read", len(used)), tuple(read.columns[k] for k in used)
         narrow = replace(read, axes=(*read.rows, axis), columns=columns)
         self.picks |= {node: _Pick(narrow, axis, used[x.position]) for node, x in picks.items()}
 
@@ -161,7 +161,7 @@ class _Roller:
         return type(node), node.dtype
 
     def _roll(self, formulas: Sequence[Sequence[g.Node]]) -> g.Node:
-        axes = (*self.rows, counting("alike", len(formulas)))
+        axes = (*self.rows, _new_axis("alike", len(formulas)))
         rolled: dict[g.Node, g.Node] = {}
         for alike in zip(*formulas, strict=True):
             operands = tuple(rolled[operand] for operand in self._inside(alike[0]))
@@ -211,8 +211,13 @@ def _look_up(tables: Sequence[g.Node], index: g.Node) -> g.Node:
             size += len(table.values)
     start = _table([starts[table] for table in tables], index.dtype, index.axes[-1])
     position = g.mapped(FUNCTIONS["add"], index.dtype, index.axes, (index, start))
-    joined = _table(np.concatenate(entries), tables[0].dtype, counting("entries", size))
+    joined = _table(np.concatenate(entries), tables[0].dtype, _new_axis("entries", size))
     return g.Gather(joined.dtype, index.axes, (joined, position), along=joined.axes, bounds="trust")
+
+
+def _new_axis(name: str, size: int) -> Axis:
+    """Not shared with another of its size, or code would depend on which sizes are equal."""
+    return Axis(name, size=size, in_code=False)
 
 
 def _table(values: object, dtype: DType, axis: Axis) -> g.Table:

@@ -1,6 +1,6 @@
 """Stencil CSE: equal shifts, like any equal values, become one node."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from bitgrove.dataflow import graph as g
@@ -16,15 +16,16 @@ def share_stencils(graph: g.Graph, context: Context) -> g.Graph:
             context.counters["shifts_shared" if isinstance(node, g.Shift) else "values_shared"] += 1
         return first
 
-    def rule(node: g.Node) -> g.Node:
-        """A diagonal neighbour is the same whichever of its two shifts was written first."""
-        match node:
-            case g.Shift(operands=(g.Shift() as inner, fill)) if _belongs_before(node, inner):
-                first = rule(replace(node, operands=(inner.operand, fill)))
-                return shared(replace(inner, operands=(first, fill)))
-        return shared(node)
+    return g.rewrite(graph, lambda node: _in_order(node, shared))
 
-    return g.rewrite(graph, rule)
+
+def _in_order(node: g.Node, shared: Callable[[g.Node], g.Node]) -> g.Node:
+    """A diagonal neighbour is the same whichever of its two shifts was written first."""
+    match node:
+        case g.Shift(operands=(g.Shift() as inner, fill)) if _belongs_before(node, inner):
+            first = _in_order(replace(node, operands=(inner.operand, fill)), shared)
+            return shared(replace(inner, operands=(first, fill)))
+    return shared(node)
 
 
 def _belongs_before(second: g.Shift, first: g.Shift) -> bool:

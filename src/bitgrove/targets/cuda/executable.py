@@ -62,10 +62,7 @@ class DeviceExecutable:
             for node in self.program.buffers:
                 buffers[node] = buffers.get(node) or self._allocate(queue, node, call)
             for phase in self.phases:
-                pieces = list(
-                    call.pieces(phase.phase.root)
-                )  # a bound matrix is one, with its source
-                phase.run(queue, pieces[0] if len(pieces) == 1 else call.whole, buffers)
+                phase.run(queue, call.whole, buffers)
             if out and buffers[outputs[0]] is not out:
                 copy_matrix(self.load, queue, buffers[outputs[0]].as_matrix(), out)
             # The passes may have found two outputs equal, but each is the caller's to change.

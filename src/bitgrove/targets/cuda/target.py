@@ -4,6 +4,7 @@ from bitgrove.dataflow.program import Program
 from bitgrove.errors import DeviceError, OptionError
 from bitgrove.forest.forest import Forest
 from bitgrove.loops import ir
+from bitgrove.loops.machine import Machine
 from bitgrove.loops.printer import fingerprint
 from bitgrove.loops.types import Type
 from bitgrove.options import Options
@@ -41,6 +42,10 @@ class CudaTarget(Target):
         if self.options.strategy == "hybrid":
             raise OptionError('the cuda target has no "hybrid" strategy; use "sliced"')
         self.host = CpuTarget(options)  # for what is done to a table before it is sent
+
+    @property
+    def host_machine(self) -> Machine:
+        return self.host.machine
 
     def _new_planner(self, forest: Forest, input_type: Type) -> GpuPlanner:
         return GpuPlanner(ForestAnalysis(forest, input_type, MACHINE), self.options, _card)
