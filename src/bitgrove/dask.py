@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bitgrove.errors import ArgumentTypeError, InputError
-from bitgrove.inputs.batches.names import locate_features
+from bitgrove.inputs.binder import Binder, Route
 from bitgrove.model.batches import answer_names, as_matrix, method_of
 from bitgrove.model.workers import Label, RowKernel, as_arrow, pack_model
 from bitgrove.runtime.threads import thread_count
@@ -45,9 +45,10 @@ def predict(
         )
         return answers if method_of(trained, method).row_shape else answers[:, 0]
 
-    positions = locate_features(trained, list(map(str, data.columns)), features=features)
-    data = data[[data.columns[at] for at in positions.values()]]
-    slots = {feature: slot for slot, feature in enumerate(positions)}
+    binder = Binder(trained, Route.FILE)
+    positions = binder.locate(list(map(str, data.columns)), features=features)
+    data = data[[data.columns[at] for at in positions]]
+    slots = {feature: slot for slot, feature in enumerate(binder.needed)}
     # A feature that the model does not read needs only some column to hold its place.
     order = [slots.get(feature, 0) for feature in range(trained.n_inputs)]
     settings = method, order, columns

@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from bitgrove.errors import ArgumentTypeError, OptionError
-from bitgrove.inputs.batches.names import find_columns, locate_features
+from bitgrove.inputs.binder import Binder, Route
+from bitgrove.inputs.names import find_columns
 from bitgrove.model.batches import answer_fields, as_matrix
 from bitgrove.model.workers import Label, RowKernel, as_arrow, pack_model
 
@@ -31,9 +32,9 @@ def predict(
     """
     compiled, label, content = pack_model(model)
     trained, kept = compiled.trained, _kept(frame, keep)
-    positions = locate_features(
-        trained, frame.columns, features=features, kept=() if keep is None else kept
-    )
+    binder = Binder(trained, Route.FILE)
+    found = binder.locate(frame.columns, features=features, kept=() if keep is None else kept)
+    positions = dict(zip(binder.needed, found, strict=True))
     read = sorted({*kept, *positions.values()})
     names = list(trained.feature_names or map(str, range(trained.n_inputs)))
     slots = [read.index(positions[at]) if at in positions else None for at in range(len(names))]

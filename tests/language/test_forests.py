@@ -122,7 +122,7 @@ def test_strings_feed_categorical_features():
     assert_same(native(lenient, rows), by_lightgbm.predict(frame))
     unseen = [{"size": 0.5, "colour": "mauve"}]
     assert lenient(unseen)[0] == lenient(rows)[1]
-    with pytest.raises(ValueError, match=r"'colour' has a category that was not in training"):
+    with pytest.raises(ValueError, match=r"'colour' has a category that was not seen"):
         strict(unseen)
 
 
@@ -147,9 +147,9 @@ def test_a_pipeline_runs_inside_a_kernel():
 @pytest.mark.parametrize(
     ("features", "message"),
     [
-        (lambda x: {"amount": x, "gaps": x, "share": x}, "feature 'gap'.*did you mean 'gaps'"),
+        (lambda x: {"amount": x, "gaps": x, "share": x}, "no column 'gap'.*did you mean 'gaps'"),
         (lambda x: [x, x], "takes 3 features, not 2"),
-        (lambda x: [x, x, "a"], "no names for the categories"),
+        (lambda x: [x, x, "a"], "'share' holds text"),
         (lambda x: x, "has length 2"),
     ],
 )

@@ -16,7 +16,7 @@ from bitgrove.cli.messages import show
 from bitgrove.errors import Error, InputError, UnsupportedError
 from bitgrove.forest.edge_cases import edge_rows
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.batches.features import for_codes
+from bitgrove.inputs.batches.converter import for_codes
 from bitgrove.model.batches import as_matrix
 from bitgrove.program import saved
 from bitgrove.readers.originals import Original, load_original

@@ -11,9 +11,10 @@ from bitgrove.cli.files.reader import Batch, Hints, Reader
 from bitgrove.cli.messages import say
 from bitgrove.errors import InputError, OptionError
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.batches.cells import CellError, shown
-from bitgrove.inputs.batches.features import Features
-from bitgrove.inputs.batches.names import find_columns, locate_features
+from bitgrove.inputs.batches.cells import CellError
+from bitgrove.inputs.batches.converter import BatchConverter
+from bitgrove.inputs.binder import Binder, Route
+from bitgrove.inputs.names import find_columns, shown
 
 
 def text_hints(
@@ -69,20 +70,16 @@ class Data:
     def __init__(self, file: DataFile, reader: Reader, trained: TrainedModel) -> None:
         self.file, self.reader, names = file, reader, reader.names
         self.kept = find_columns(list(dict.fromkeys(_split(file.keep, names))), names)
-        self.positions = locate_features(
-            trained,
-            names,
-            named=reader.named,
-            features=_split(file.features, names) or None,
-            kept=self.kept,
-        )
+        binder, features = Binder(trained, Route.FILE), _split(file.features, names) or None
+        found = binder.locate(names, named=reader.named, features=features, kept=self.kept)
+        self.positions = dict(zip(binder.needed, found, strict=True))
         if trained.feature_names and not reader.named and not file.features and reader.spelling:
             file.note("there is no header, so the columns are taken in the model's order")
         categorical = None
         if file.categorical:
             columns = find_columns(_split(file.categorical, names), names)
             categorical = [feature for feature, at in self.positions.items() if at in columns]
-        self.features = Features(trained, reader.spelling, categorical)
+        self.converter = BatchConverter(binder, reader.spelling, self._column, categorical)
 
     def batches(self) -> Iterator[tuple[Batch, Any]]:
         """Each batch as it was read, and as the model `for_codes` takes it."""
@@ -95,9 +92,9 @@ class Data:
                 break
             with self.locating(batch):
                 columns = {feature: batch.columns[at] for feature, at in self.positions.items()}
-                numbers = self.features.convert(columns, batch.rows)
+                numbers = self.converter.convert(columns, batch.rows)
             yield batch, numbers
-        for feature, value in self.features.unknown_categories().items():
+        for feature, value in self.converter.first_unknown.items():
             column = self._column(feature)
             self.file.note(f"{column} has categories that are new to the model: {shown(value)}")
 

@@ -15,8 +15,8 @@ from bitgrove.cli.files.writers import TEXT_FORMATS, WRITERS, open_output, outpu
 from bitgrove.cli.messages import progress, say
 from bitgrove.cli.models import refuse_to_overwrite
 from bitgrove.errors import OptionError
-from bitgrove.inputs.batches.cells import shown
-from bitgrove.inputs.batches.features import for_codes
+from bitgrove.inputs.batches.converter import for_codes
+from bitgrove.inputs.names import shown
 from bitgrove.model.batches import answer_columns, answer_fields
 
 _FORMULA = r"^([=@\t\r]|[+-].*[^\d\s.,eE+-])"  # signed numbers are harmless

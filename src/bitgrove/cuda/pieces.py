@@ -17,7 +17,7 @@ from bitgrove.dataflow.lowering.schedule import Partials, Phase, Schedule
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
 from bitgrove.dataflow.schema import ITEM, Path, Storage
 from bitgrove.inputs.call import Call, Piece
-from bitgrove.inputs.nested.segment import Column, Segment, top_level
+from bitgrove.inputs.nested.segment import ColumnBuffer, Segment, top_level
 from bitgrove.runtime.cuda.memory import Queue, aligned
 from bitgrove.runtime.cuda.streaming import Chunk, chunk_rows, stream_chunks
 from bitgrove.targets.cuda.launch import Launcher
@@ -50,7 +50,7 @@ def _paths(root: Axis) -> list[Path]:
 class _PackedPiece(Piece):
     """Closes the gaps in its columns: a few rows of a Fortran array span nearly all of it."""
 
-    def column(self, node: g.Input) -> Column:
+    def column(self, node: g.Input) -> ColumnBuffer:
         column = super().column(node)
         has_gaps = node.plan.scalar.storage in (Storage.STRIDED, Storage.BYTEWISE)
         if has_gaps and self._holding(node.along) is self:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,13 @@ CODE: DType = np.dtype(np.int32)  # the type of that number
 # The way from the arguments to a part of one: field names, and ITEM to step into an array.
 Path = tuple[str, ...]
 ITEM = "\0"
+# Last steps that read a column in another way: a categorical's own codes, and integers as labels.
+CODES, DIGITS = "\0codes", "\0digits"
 
 
 def spell(path: Path) -> str:
     """As a user writes it: `orders.lines` is a field of each order, and `grid[]` is each row."""
+    path = path[:-1] if path[-1:] in ((CODES,), (DIGITS,)) else path
     return ".".join(path).replace(f".{ITEM}", "[]").replace("[].", ".")
 
 
@@ -33,7 +36,16 @@ class Storage(StrEnum):
     BITS = auto()  # consecutive, from any bit on
 
 
-@dataclass(frozen=True, slots=True)
+class Origin(NamedTuple):
+    """What a column was in its own library. Only a model that is given the column minds."""
+
+    categorical: bool = False
+    has_own_codes: bool = False  # whether the codes of its categories mean the same in every table
+    dtype: str = ""  # in which scikit-learn computes with it, if not as it is read
+    nulls: tuple[str, ...] = ("None",)  # what its nulls were: "None", "NaN" or both
+
+
+@dataclass(frozen=True)
 class Scalar:
     dtype: DType
     storage: Storage = Storage.PACKED
@@ -42,6 +54,12 @@ class Scalar:
     unit: int | None = None  # in strided storage, the dimension whose stride is one
     codes: DType = CODE  # the type of a label's position in its column's dictionary
     time: TimeUnit | None = None  # what it counts, if it is a date, a time or a duration
+    origin: Origin = field(default=Origin())
+
+    def __setstate__(self, state: dict[str, Any] | list[Any]) -> None:
+        """Released pickles hold a list of the first six fields. Later ones keep their defaults."""
+        names = self.__dataclass_fields__
+        vars(self).update(state if isinstance(state, dict) else zip(names, state, strict=False))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +104,7 @@ def completed(schema: Schema, earlier: Schema) -> Schema:
 
 def contains(schema: Schema, kind: type) -> bool:
     if isinstance(schema, Record):
-        return any(contains(field, kind) for _, field in schema.fields)
+        return any(contains(each, kind) for _, each in schema.fields)
     return contains(schema.item, kind) if isinstance(schema, Array) else isinstance(schema, kind)
 
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.link import Link
 from bitgrove.forest.preprocessing import Preprocessing
+from bitgrove.forest.preprocessing.coders import Symbol
 
 # A feature's categories in training order, so that a category's position is its code.
-Categories = tuple[str | int | float | bool, ...]
+Categories = tuple[str | int | float | bool | Symbol, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,9 @@ class InputRules:
     categories_as_values: bool = False
     casts_sum_duplicates: bool = False  # whether a cast of CSR to float32 sums repeated entries
     sparse_keeps_tiny: bool = False  # whether CSR values within `ALMOST_ZERO` are not flushed
+    parses_numbers: bool = False  # whether a numeric feature takes text, and times in nanoseconds
+    ignores_last_columns: bool = False  # whether a table may be wider than the model
+    group_column: str | None = None  # a ranker's column of queries, which is no feature
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +83,12 @@ class TrainedModel:
 
     # With it, `feature_names` are those of its inputs, and there are no lists of categories.
     preprocessing: Preprocessing | None = None
+
+    # What is left of each damaged list: the start of its joined text, and where each word began.
+    damaged_categories: Mapping[int, tuple[bytes, tuple[int, ...]]] = field(default_factory=dict)
+    # Evidence of who owns `categories_in_order`. For each feature whose training values could all
+    # be codes: the largest, or -1 if it is unknown, and whether it was trained as categorical.
+    code_ranges: Mapping[int, tuple[int, bool]] = field(default_factory=dict)
 
     @property
     def n_inputs(self) -> int:

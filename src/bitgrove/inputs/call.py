@@ -13,7 +13,7 @@ from bitgrove.dataflow.schema import CODE, LABEL
 from bitgrove.errors import InputError
 from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.inputs.nested.results import Level, join_offsets
-from bitgrove.inputs.nested.segment import Column, Segment, Vocabulary, split
+from bitgrove.inputs.nested.segment import ColumnBuffer, Segment, StringPool, split
 
 
 class Call:
@@ -27,7 +27,7 @@ class Call:
         separable: Collection[Axis] = (),
     ) -> None:
         self.arguments = arguments
-        self.vocabulary = Vocabulary(labels)
+        self.vocabulary = StringPool(labels)
         self.whole = Piece(self, Segment(arguments))
         self._pieces: dict[Axis | None, list[Piece]] = {}
         for axis in merged:
@@ -105,7 +105,7 @@ class Piece:
     def __init__(self, call: Call, segment: Segment, root: Axis | None = None) -> None:
         self.call, self.segment, self.root = call, segment, root
         self.first_row = segment.start
-        self._columns: dict[g.Plan, Column] = {}
+        self._columns: dict[g.Plan, ColumnBuffer] = {}
 
     def _holding(self, axes: Axes) -> "Piece":
         return self if axes and axes[0] is self.root else self.call.whole
@@ -126,7 +126,7 @@ class Piece:
         offsets = self.offsets(axes[depth - 1])
         return int(offsets[-1] - offsets[0]) * inner
 
-    def column(self, node: g.Input) -> Column:
+    def column(self, node: g.Input) -> ColumnBuffer:
         piece, plan = self._holding(node.along), node.plan
         if plan not in piece._columns:
             piece._columns[plan] = (

@@ -1,7 +1,8 @@
-"""Binds traced values to the columns that a model takes."""
+"""Binds traced values to a model: describes them to the binder, and traces what it decides."""
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,28 +10,22 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, show
-from bitgrove.dataflow.registry import check
-from bitgrove.dataflow.schema import LABEL, DType
-from bitgrove.errors import ArgumentTypeError, UnsupportedError
-from bitgrove.forest.forest import Split
-from bitgrove.forest.trained import Categories, TrainedModel
+from bitgrove.dataflow.schema import CODE, CODES, DIGITS, LABEL, DType, Origin, Scalar, Storage
+from bitgrove.dataflow.time_units import TimeUnit
+from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
+from bitgrove.forest.preprocessing.coders import Symbol, TextHash
+from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.binder import Binder, Route
+from bitgrove.inputs.coders import REFUSED, ColumnCoder, OwnCodes, OwnValues, Preprocessed
+from bitgrove.inputs.columns.base import Description, Family, Holds
 from bitgrove.language.alignment import combine
-from bitgrove.language.arithmetic import ELEMENTWISE
-from bitgrove.language.refusals import FieldError, here, refuse, suggest
+from bitgrove.language.refusals import FieldError, here, refuse
 from bitgrove.language.steps import GraphOperations
-from bitgrove.language.terms import (
-    FLOAT,
-    Term,
-    apply,
-    cast,
-    constant,
-    fill_null,
-    recode,
-    select,
-)
+from bitgrove.language.terms import FLOAT, Term, apply, cast, constant, fill_null, recode, select
 from bitgrove.language.values import Record, Value, fields_of, lift
 
 _SINGLE: DType = np.dtype(np.float32)
+_MOVES = g.Broadcast, g.Gather  # these only rearrange their first operand
 
 
 class BoundValues(NamedTuple):
@@ -40,26 +35,42 @@ class BoundValues(NamedTuple):
     # One term for each of the model's columns, or one whose innermost axis runs over them.
     columns: list[Term] | Term
     requirements: Sequence[tuple[g.Node, str]] = ()  # what must hold, and the complaint if not
+    dtypes: Sequence[DType] = ()  # in which preprocessing computes with each column
 
 
 def bind_values(trained: TrainedModel, features: Any) -> BoundValues:
     """From a dict or record by name, a sequence in order, or an array along the features."""
+    binder, family = Binder(trained, Route.KERNEL), Family.PYTHON
     if isinstance(features, Value):
-        _column_axis(trained, features.term)
+        _check_column_axis(trained, features.term)
         if not trained.preprocessing and features.dtype != LABEL:
             return BoundValues(features.term.axes[:-1], _matrix(trained, features.term))
-        features = [features.take(k) for k in range(trained.n_inputs)]
-    inputs = _in_order(trained, features)
-    rows = combine(*(term.axes for term in inputs))
+        features, family = [features.take(k) for k in range(binder.width)], Family.ARRAY
+    given = _locate(binder, features)
+    try:
+        coders = binder.coders({k: _describe(binder, k, x) for k, x in given.items()}, family)
+    except InputError as error:
+        raise refuse(str(error), _KindError) from None
+    columns, requirements = [_number(constant(None))] * binder.width, []
+    dtypes = [FLOAT] * binder.width
+    for feature, x in given.items():
+        if coder := coders.get(feature):
+            columns[feature], required = _coded(x, coder, binder.spell(feature))
+            requirements += required
+        else:
+            columns[feature], dtypes[feature] = _number(x), np.dtype(_origin(x).dtype or x.dtype)
+    rows = combine(*(x.axes for x in given.values()))
     if trained.preprocessing:
-        return BoundValues(rows, [_through_coder(trained, k, x) for k, x in enumerate(inputs)])
-    lists = _category_lists(trained, inputs)
-    columns = [_by_value(trained, k, term, lists.get(k)) for k, term in enumerate(inputs)]
+        return BoundValues(rows, columns, requirements, dtypes)
     dtype = _common_type(trained, columns)
-    return BoundValues(rows, [_as_feature(column, dtype) for column in columns])
+    return BoundValues(rows, [cast(column, dtype) for column in columns], requirements)
 
 
-def _column_axis(trained: TrainedModel, matrix: Term) -> Axis:
+class _KindError(InputError, ArgumentTypeError):
+    """A value is not of the kind that its feature takes."""
+
+
+def _check_column_axis(trained: TrainedModel, matrix: Term) -> None:
     axes, width = matrix.axes, trained.n_inputs
     if not axes or axes[-1].ragged or axes[-1].size not in (None, width):
         raise refuse(
@@ -68,36 +79,28 @@ def _column_axis(trained: TrainedModel, matrix: Term) -> Axis:
         )
     if axes[-1].size is None:
         axes[-1].source.merged.append((Axis("the model's row of features", size=width), here()))
-    return axes[-1]
 
 
 def _matrix(trained: TrainedModel, x: Term) -> Term:
     """Numbers in an array are category codes, as they are outside a kernel."""
     if trained.rules.integers_as_float32 and x.dtype.kind != "f":
         x = cast(x, _SINGLE)
-    return _as_feature(x, _common_type(trained, [x]))
+    return _number(cast(x, _common_type(trained, [x])))
 
 
-def _in_order(trained: TrainedModel, features: Any) -> list[Term]:
-    names, width = trained.feature_names, trained.n_inputs
-    if isinstance(features, Record | Mapping):
-        given = fields_of(features) if isinstance(features, Record) else list(features)
-        if names is None:
-            features = [features[name] for name in given]
-        else:
-            spaced = trained.rules.names_lose_spaces
-            keys = {str(name).replace(" ", "_") if spaced else str(name): name for name in given}
-            needed = trained.preprocessing.used_inputs if trained.preprocessing else range(width)
-            for name in (names[k] for k in needed if names[k] not in keys):
-                spare = [key for key in keys if key not in names]
-                hint = f", or rename one: {suggest(name, spare)}" if spare else ""
-                raise refuse(f"the model needs the feature {name!r}; add it{hint}", FieldError)
-            features = [
-                features[keys[name]] if k in needed else None for k, name in enumerate(names)
-            ]
-    if len(features) != width:
-        raise refuse(f"the model takes {width} features, not {len(features)}; give each, in order")
-    return [lift(feature) for feature in features]
+def _locate(binder: Binder, features: Any) -> dict[int, Term]:
+    """The term of each feature that the model needs."""
+    if not isinstance(features, Record | Mapping):
+        if len(features) != binder.width:
+            count = f"{binder.width} features, not {len(features)}"
+            raise refuse(f"the model takes {count}; give each, in order")
+        return {feature: lift(features[feature]) for feature in binder.needed}
+    names = fields_of(features) if isinstance(features, Record) else list(features)
+    try:
+        positions = binder.locate(names)
+    except InputError as error:
+        raise refuse(str(error), FieldError) from None
+    return {k: lift(features[names[at]]) for k, at in zip(binder.needed, positions, strict=True)}
 
 
 def _common_type(trained: TrainedModel, features: Sequence[Term]) -> DType:
@@ -105,74 +108,116 @@ def _common_type(trained: TrainedModel, features: Sequence[Term]) -> DType:
     return _SINGLE if is_single else trained.forest.feature_type
 
 
-def _as_feature(x: Term, dtype: DType) -> Term:
-    return fill_null(cast(x, dtype), constant(math.nan))
+def _number(x: Term) -> Term:
+    return fill_null(Term(x.node, x.valid), constant(math.nan)) if x.valid else Term(x.node)
 
 
-def _name(trained: TrainedModel, feature: int) -> str:
-    return f"feature {trained.feature_names[feature] if trained.feature_names else feature!r}"
+def _source(node: g.Node) -> g.Node:
+    while isinstance(node, _MOVES):
+        node = node.operand
+    return node
 
 
-def _through_coder(trained: TrainedModel, feature: int, x: Term) -> Term:
-    assert trained.preprocessing is not None
-    coder = trained.preprocessing.coders.get(feature)
-    if coder is None:
-        _require_numbers(trained, feature, x)
-        return fill_null(x, constant(math.nan)) if x.valid else x
-    if x.dtype != LABEL and not x.blank:
-        message = f"inside a kernel, the categories of {_name(trained, feature)} must be strings"
-        raise refuse(message, UnsupportedError)
-    return fill_null(recode(cast(x, LABEL), coder.codes, FLOAT), constant(coder.codes([None])[0]))
+def _origin(x: Term) -> Origin:
+    source = _source(x.node)
+    return source.plan.scalar.origin if isinstance(source, g.Input) else Origin()
 
 
-def _category_lists(
-    trained: TrainedModel, inputs: Sequence[Term]
-) -> Mapping[int, Categories | None]:
-    """A model that stores its lists in order does not say whose they are, so its tests must."""
-    lists, forest = trained.categories_in_order, trained.forest
-    if not lists:
-        return trained.categories
-    labelled = {k for k, term in enumerate(inputs) if term.dtype == LABEL}
-    tested = set(forest.feature[forest.split >= Split.MEMBER].tolist())
-    blank = {k for k, term in enumerate(inputs) if term.blank}
-    for features in (labelled, labelled | tested, labelled | tested | blank):
-        if len(features) == len(lists):
-            return dict(zip(sorted(features), lists, strict=True))
-    if labelled == blank == set() and all(isinstance(each[0], str) for each in lists if each):
-        return {}  # the numbers are codes
-    if len(blank) == len(inputs):
-        return {}
-    raise refuse(
-        f"the model has {len(lists)} categorical features, but {len(labelled)} are strings"
-    )
+def _describe(binder: Binder, feature: int, x: Term) -> Description:
+    origin = _origin(x)
+    if x.blank:
+        return Description(Holds.NOTHING)
+    if origin.categorical:
+        return Description(Holds.CATEGORIES, has_own_codes=origin.has_own_codes)
+    # To a numeric feature a time is its count, as in the rest of a kernel.
+    if x.unit and binder.has_symbols(feature):
+        return Description(Holds.SYMBOLS, x.unit)
+    return Description(Holds.TEXT if x.dtype == LABEL else Holds.NUMBERS)
 
 
-def _require_numbers(trained: TrainedModel, feature: int, x: Term) -> None:
-    if x.dtype == LABEL:
-        raise refuse(
-            f"the model stores no names for the categories of {_name(trained, feature)}; "
-            "pass numbers",
-            ArgumentTypeError,
-        )
+def _coded(x: Term, coder: ColumnCoder, name: str) -> tuple[Term, list[tuple[g.Node, str]]]:
+    """A column's codes, and what must hold of them."""
+    nulls = [coder.code(None if null == "None" else math.nan) for null in _origin(x).nulls]
+    if x.blank:
+        return constant(np.float64(nulls[0])).over(x.axes), []
+    if isinstance(coder, OwnCodes):
+        return _number(_reread(x, CODES, CODE)), []
+    if isinstance(coder, OwnValues) and x.dtype != LABEL:
+        return _number(x), []
+    if isinstance(coder, OwnValues) and not coder.parses:
+        raise refuse(f"{name} holds text, where the model expects numbers", _KindError)
+    if isinstance(coder, Preprocessed) and isinstance(coder.coder, TextHash):
+        x = _as_text(x, name)
+    codes = recode(x.bare, coder, FLOAT) if x.dtype == LABEL else _looked_up(x.bare, coder)
+    requirements = []
+    if x.valid:
+        codes = select(x.is_valid, codes, constant(nulls[0]))
+        if len(np.unique(nulls)) > 1:
+            complaint = "has both None and NaN, which the model tells apart and a kernel cannot"
+            requirements.append((x.is_valid.node, f"{name} {complaint}"))
+    if coder.complaint:
+        known = apply("not_equal", codes, constant(REFUSED))
+        requirements.append((known.node, f"{name} {coder.vague_complaint}"))
+    return codes, requirements
 
 
-def _by_value(trained: TrainedModel, feature: int, x: Term, categories: Categories | None) -> Term:
-    """Categories become their codes. Numbers given for categories that are strings are codes."""
-    if not categories or (x.dtype != LABEL and isinstance(categories[0], str)):
-        _require_numbers(trained, feature, x)
-        return x
-    if x.dtype == LABEL:
-        code_of = {category: code for code, category in enumerate(categories)}
-        codes = recode(x, lambda labels: [code_of.get(each, math.nan) for each in labels], FLOAT)
-        absent = apply("invert", x.is_valid)
+def _looked_up(x: Term, coder: ColumnCoder) -> Term:
+    """Numbers or times, matched by value."""
+    if x.unit:
+        known = {_count(word, x.unit): word for word in coder.words}
     else:
-        number, known = _as_feature(x, FLOAT), np.array(categories, FLOAT)
-        positions = np.arange(len(known), dtype=FLOAT)
-        codes = Term(GraphOperations(x.axes).look_up(known, positions, math.nan, number.node))
-        absent = ELEMENTWISE["isnan"](number)
-    if trained.rules.unknown_category == "missing":
-        return codes
-    fine = apply("bitwise_or", absent, apply("equal", codes.bare, codes.bare))
-    complaint = f"{here()}: {_name(trained, feature)} has a category that was not in training"
-    checked = Term(g.mapped(check(complaint), g.BOOL, fine.axes, [fine.node]))
-    return replace(select(checked, codes.bare, constant(math.nan)), valid=codes.valid)
+        known = {word: word for word in coder.words if isinstance(word, int | float)}
+    known.pop(None, None)
+    if x.dtype.kind in "iu" and any(abs(key) >= 2**53 for key in known):
+        limits = np.iinfo(x.dtype)
+        known = {k: w for k, w in known.items() if limits.min <= k <= limits.max and k == int(k)}
+        keys, key = np.array(list(known), x.dtype).astype(np.int64), cast(x, g.INDEX)
+    else:
+        known = {k: word for k, word in known.items() if float(k) == k} | {math.nan: math.nan}
+        keys, key = np.array(list(known), FLOAT), cast(x, FLOAT)
+    codes = coder(list(known.values()))
+    return Term(GraphOperations(x.axes).look_up(keys, codes, coder.unknown, key.node))
+
+
+def _count(word: Any, unit: TimeUnit) -> int | None:
+    """A category as a count of the unit, or None if it is not one."""
+    with suppress(ValueError):
+        if isinstance(word, Symbol) and unit.instant:
+            time: Any = np.datetime64(word.text)
+        elif isinstance(word, Symbol) and word.text.endswith(" s"):
+            time = np.timedelta64(round(float(word.text[:-2]) * 1e9), "ns")
+        else:
+            return None
+        counted = time.astype(str(unit))
+        return int(counted.astype(np.int64)) if counted == time else None
+    return None
+
+
+def _as_text(x: Term, name: str) -> Term:
+    """CatBoost hashes an integer's digits, which are spelled as the argument is read."""
+    if x.dtype == LABEL:
+        return x
+    if x.dtype.kind == "f" or x.unit:
+        raise refuse(f"{name} is categorical, and must hold text or integers", _KindError)
+    if x.literal is not None:
+        return constant(str(int(x.literal)))
+    if not isinstance(_source(x.node), g.Input):
+        raise refuse(
+            f"the model hashes the digits of {name}, which a kernel cannot do to integers that it "
+            "computes; pass the column as it is given, or choose between strings",
+            UnsupportedError,
+        )
+    return _reread(x, DIGITS, LABEL)
+
+
+def _reread(x: Term, view: str, dtype: DType) -> Term:
+    """The same items of the same argument, read in another way."""
+
+    def reread(node: g.Node) -> g.Node:
+        if not isinstance(node, g.Input):
+            return replace(node, dtype=dtype, operands=(reread(node.operand), *node.operands[1:]))
+        is_one = node.plan.scalar.storage is Storage.REGISTER
+        scalar = Scalar(dtype, Storage.REGISTER if is_one else Storage.PACKED)
+        return replace(node, dtype=dtype, plan=g.Plan((*node.plan.path, view), scalar))
+
+    return Term(reread(x.node), x.valid)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, slots
+from bitgrove.dataflow.registry import check
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.language import movement
@@ -14,8 +15,10 @@ from bitgrove.language.refusals import here, refuse
 from bitgrove.language.steps import feature_nodes
 from bitgrove.language.terms import (
     Term,
+    apply,
     cast,
     constant,
+    select,
     stack,
 )
 from bitgrove.language.values import Value
@@ -25,11 +28,19 @@ def import_forest(trained: TrainedModel, method_name: str, features: Any) -> Any
     """What a method of the model gives at each position of its features' combined axes."""
     if method_name not in trained.methods:
         raise refuse(f"this {trained.library} model has no {method_name}", UnsupportedError)
-    method, (rows, bound, _) = trained.methods[method_name], bind_values(trained, features)
+    method = trained.methods[method_name]
+    rows, bound, requirements, dtypes = bind_values(trained, features)
+    if requirements:
+        assert isinstance(bound, list)
+        passed = constant(True)
+        for condition, complaint in requirements:
+            holds = g.mapped(check(f"{here()}: {complaint}"), g.BOOL, condition.axes, [condition])
+            passed = apply("bitwise_and", passed, Term(holds))
+        bound = [select(passed, x, Term(g.zero(x.dtype))) for x in bound]
     columns = bound.axes[-1] if isinstance(bound, Term) else None
     nodes = [bound.node] if isinstance(bound, Term) else [x.over(rows).node for x in bound]
     if trained.preprocessing:
-        made = feature_nodes(trained.preprocessing, nodes, rows)
+        made = feature_nodes(trained.preprocessing, nodes, rows, dtypes)
         nodes = [cast(Term(node), trained.forest.feature_type).node for node in made]
     link = method.link
     axes = (*rows, _new_slots(link.width, rows)) if link.width > 1 else rows

@@ -119,11 +119,16 @@ class GraphOperations:
         return Gather(values.dtype, self.axes, (table, index), along=along, bounds="trust")
 
 
-def feature_nodes(preprocessing: Preprocessing, inputs: Sequence[Node], axes: Axes) -> list[Node]:
+def feature_nodes(
+    preprocessing: Preprocessing,
+    inputs: Sequence[Node],
+    axes: Axes,
+    dtypes: Sequence[DTypeLike] = (),
+) -> list[Node]:
     """The float64 features of a model inside a kernel. Each depends on all checks of the row."""
     ops = GraphOperations(axes)
     doubles = [ops.cast(broadcast(x, axes), _DOUBLE) for x in inputs]
-    features = preprocessing.features(ops, doubles, [x.dtype for x in inputs])
+    features = preprocessing.features(ops, doubles, dtypes or [x.dtype for x in inputs])
     if not ops.requirements:
         return features
     passed: Operand = np.True_

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.link import Link
 from bitgrove.forest.trained import Method, TrainedModel
-from bitgrove.inputs.tables import Schema, Table, open_table
+from bitgrove.inputs.binder import Binder
+from bitgrove.inputs.tables import BoundTable
 from bitgrove.loops.types import Type
 from bitgrove.runtime.toolchain import LOCK
 from bitgrove.scorer import Scorer
@@ -37,19 +38,19 @@ class Engine:
 
     def __init__(self, trained: TrainedModel, compiler: CpuTarget, threads: int) -> None:
         self.trained, self.compiler, self.threads = trained, compiler, threads
-        self.schema = Schema.of(trained)
+        self.binder = Binder(trained)
         self._planners: dict[Type, Planner] = {}
 
     def answerer(self, name: str) -> "Answerer":
         return Answerer(self, name)
 
-    def open(self, X: Any) -> Table:
+    def open(self, X: Any) -> BoundTable:
         """For the calls that a kernel cannot make."""
         if is_traced(X):
             raise UnsupportedError("apply, rounds, base_margin and out cannot be used in a kernel")
-        return open_table(X, self.schema)
+        return self.binder.bind(X)
 
-    def scorer(self, table: Table, link: Link) -> Scorer:
+    def scorer(self, table: BoundTable, link: Link) -> Scorer:
         compiler, source = self.compiler, table.source(self.compiler.machine.vector_bytes)
         if table.type not in self._planners:
             planner = Planner(self.trained.forest, table.type, compiler.machine, compiler.options)
@@ -58,7 +59,9 @@ class Engine:
         planner = self._planners[table.type]
         return Scorer(compiler, planner, self.with_features(source, table, planner.features), link)
 
-    def with_features(self, source: Source, table: Table, features: NDArray[np.int32]) -> Source:
+    def with_features(
+        self, source: Source, table: BoundTable, features: NDArray[np.int32]
+    ) -> Source:
         """What the trees read: `source` itself, unless a pipeline computes their features."""
         if not (preprocessing := self.trained.preprocessing):
             return source
@@ -83,17 +86,17 @@ class Answerer:
             from bitgrove.language import import_forest
 
             return import_forest(self.engine.trained, self.name, X)
-        table = open_table(X, self.engine.schema)
+        table = self.engine.binder.bind(X)
         if type(X) is np.ndarray and X.ndim == 2 and 0 < table.rows <= MOST_ROWS:
             self._prepare_quick(X, table)
         return self.answer(table)
 
-    def answer(self, table: Table) -> Any:
+    def answer(self, table: BoundTable) -> Any:
         linked = np.empty((table.rows, self.method.link.width), self.method.link.dtype)
         self.run(table, linked)
         return self.method.finish(linked)
 
-    def _prepare_quick(self, matrix: NDArray[Any], table: Table) -> None:
+    def _prepare_quick(self, matrix: NDArray[Any], table: BoundTable) -> None:
         """Later calls skip all but the kernel, if it reads such an array just as it is."""
         scorer = self.scorer(table)
         if isinstance(scorer.source, MatrixSource) and scorer.source.type.dtype == matrix.dtype:
@@ -114,7 +117,7 @@ class Answerer:
 
     def run(
         self,
-        table: Table,
+        table: BoundTable,
         out: NDArray[Any],
         rounds: range | None = None,
         margins: NDArray[Any] | None = None,
@@ -130,7 +133,7 @@ class Answerer:
                 arguments = {**arguments, "has_margins": True, "margins": margins[start:stop]}
             scorer.run(arguments, stop - start, self.engine.threads, out[start:stop])
 
-    def scorer(self, table: Table) -> Scorer:
+    def scorer(self, table: BoundTable) -> Scorer:
         engine = self.engine
         source = table.source(engine.compiler.machine.vector_bytes)
         # Preprocessing computes in each column's own precision.

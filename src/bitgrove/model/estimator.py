@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bitgrove.errors import MissingAttributeError, OptionError
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.tables import Table
+from bitgrove.inputs.tables import BoundTable
 from bitgrove.lazy import cached_property
 from bitgrove.model.engine import Engine
 from bitgrove.model.leaves import Leaves
@@ -136,7 +136,7 @@ class Model:
         with LOCK:
             return self._explain(table, stage, rows)
 
-    def _explain(self, table: Table, stage: str, rows: int) -> str:
+    def _explain(self, table: BoundTable, stage: str, rows: int) -> str:
         return explain(self._answerers["predict"].scorer(table), stage, rows, self._engine.threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -11,7 +11,7 @@ from bitgrove.cuda.scorer import DeviceScorer, HostScorer
 from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
 from bitgrove.forest.link import Link
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.tables import Table
+from bitgrove.inputs.tables import BoundTable
 from bitgrove.loops.types import Type
 from bitgrove.model import raw
 from bitgrove.model.engine import Answerer, Engine, is_traced
@@ -40,7 +40,7 @@ class _GpuEngine(Engine):
     def answerer(self, name: str) -> "_GpuAnswerer":
         return _GpuAnswerer(self, name)
 
-    def scorer(self, table: Table, link: Link) -> Any:
+    def scorer(self, table: BoundTable, link: Link) -> Any:
         splits = self._subject(table.type).splits
         source = table.source(self.compiler.machine.vector_bytes)
         packed = DeviceMatrix(splits.column_type, splits.column_type, is_packed=True)
@@ -48,11 +48,11 @@ class _GpuEngine(Engine):
             self.with_features(source, table, splits.features), self._on_device(packed, table, link)
         )
 
-    def device_scorer(self, dtype: np.dtype[Any], table: Table, link: Link) -> DeviceScorer:
+    def device_scorer(self, dtype: np.dtype[Any], table: BoundTable, link: Link) -> DeviceScorer:
         """For a matrix on the GPU that is like `table`."""
         return self._on_device(DeviceMatrix(Type.of(dtype), table.type), table, link)
 
-    def _on_device(self, matrix: DeviceMatrix, table: Table, link: Link) -> DeviceScorer:
+    def _on_device(self, matrix: DeviceMatrix, table: BoundTable, link: Link) -> DeviceScorer:
         with LOCK:
             if (key := (matrix, table.type, link)) not in self._scorers:
                 subject = self._subject(table.type)
@@ -73,7 +73,7 @@ class _GpuAnswerer(Answerer):
     def __call__(self, X: Any) -> Any:
         return self.answer_there(X, self.method.dtype) if _is_there(X) else super().__call__(X)
 
-    def _prepare_quick(self, matrix: NDArray[Any], table: Table) -> None:
+    def _prepare_quick(self, matrix: NDArray[Any], table: BoundTable) -> None:
         """The quick way in leads to the CPU."""
 
     def answer_there(
@@ -162,7 +162,7 @@ class GpuModel(Model):
         answerer: Any = self._leaves.answerer
         return answerer.answer_there(X, self.trained.leaf_id_type)
 
-    def _explain(self, table: Table, stage: str, rows: int) -> str:
+    def _explain(self, table: BoundTable, stage: str, rows: int) -> str:
         link = self.trained.methods["predict"].link
         if self.trained.preprocessing and self.trained.preprocessing.coders:
             return str(self._engine.scorer(table, link).packed.explain(stage))

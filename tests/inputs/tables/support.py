@@ -10,7 +10,7 @@ import xgboost as xgb
 
 import bitgrove as bg
 from bitgrove.forest.trained import InputRules
-from bitgrove.inputs.tables import Schema, open_table
+from bitgrove.inputs.binder import Binder
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import F64
 from bitgrove.readers import read
@@ -69,12 +69,12 @@ def assert_same(got, expected):
     np.testing.assert_array_equal(got, expected, strict=True)
 
 
-def schema_of(width=1, names=None, precision=np.float64, rules=None, **fields):
+def binder_of(width=1, names=None, precision=np.float64, rules=None, **fields):
     """For a model that takes these columns. Its trees do not matter."""
     trained = _any_model()
     forest = replace(trained.forest, n_features=width, feature_type=np.dtype(precision))
     plain = {"feature_names": names, "rules": rules or InputRules(), "categories_in_order": None}
-    return Schema.of(replace(trained, forest=forest, **{**plain, **fields}))
+    return Binder(replace(trained, forest=forest, **{**plain, **fields}))
 
 
 @cache
@@ -82,17 +82,17 @@ def _any_model():
     return read(pair("lightgbm", numeric_frame)[0])
 
 
-def staged(X, schema, run=None, cpu=None):
+def staged(X, binder, run=None, cpu=None):
     """Rows x features. `run` takes a function and its arguments, as the interpreter does."""
-    table, compiler = open_table(X, schema), CpuTarget(bg.Options(cpu=cpu))
+    table, compiler = binder.bind(X), CpuTarget(bg.Options(cpu=cpu))
     source, layout = (
         table.source(compiler.machine.vector_bytes),
         Layout(BLOCK_ROWS, table.type, F64),
     )
-    function, out = _copier(source, layout), np.empty((table.rows, schema.width), table.type.dtype)
-    tables = source.tables(np.arange(schema.width, dtype=np.int32), schema.width, layout)
+    function, out = _copier(source, layout), np.empty((table.rows, binder.width), table.type.dtype)
+    tables = source.tables(np.arange(binder.width, dtype=np.int32), binder.width, layout)
     for start, stop, arguments in table.pieces():
-        sizes = {"n_columns": schema.width, "n_groups": 1, "stop": stop - start}
+        sizes = {"n_columns": binder.width, "n_groups": 1, "stop": stop - start}
         arguments = {**tables, **arguments, **sizes, "out": out[start:stop]}
         run(function, arguments) if run else compiler.load(function)(arguments)
     return out

@@ -17,11 +17,11 @@ from bitgrove.errors import InputError
 from tests.inputs.tables.support import (
     LIBRARIES,
     assert_same,
+    binder_of,
     categorical_frame,
     fit,
     numeric_frame,
     pair,
-    schema_of,
     staged,
 )
 
@@ -180,8 +180,8 @@ def test_categories_in_a_numeric_feature_are_refused():
 
 
 def test_a_damaged_list_takes_codes_only():
-    schema = schema_of(categories={0: None})
-    assert staged({"a": [2, 0]}, schema).tolist() == [[2], [0]]
+    binder = binder_of(categories={0: None})
+    assert staged({"a": [2, 0]}, binder).tolist() == [[2], [0]]
     for column in pd.Categorical(["é"]), ["é"]:
         with pytest.raises(InputError, match=r"column 'a' .* stored damaged"):
-            staged({"a": column}, schema)
+            staged({"a": column}, binder)

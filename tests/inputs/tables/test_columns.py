@@ -17,10 +17,9 @@ from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing.coders import TextHash, Vocabulary
 from bitgrove.forest.preprocessing.steps import Branch, Join
 from bitgrove.forest.trained import InputRules
-from bitgrove.inputs.tables import open_table
 from bitgrove.loops.interpreter import interpret
 from bitgrove.loops.types import F32, F64
-from tests.inputs.tables.support import TREES, assert_same, schema_of, staged
+from tests.inputs.tables.support import TREES, assert_same, binder_of, staged
 from tests.targets.cpu.hosts import each_cpu
 
 TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]
@@ -70,7 +69,7 @@ def test_numbers_with_and_without_nulls(dtype, precision):
     values, null = sample(dtype)
     whole = [values, values.repeat(3)[::3], pa.array(values), pl.Series(values), pd.Series(values)]
     holed = with_nulls(values, null)
-    got = staged(dict(enumerate(whole + holed)), schema_of(len(whole + holed), None, precision))
+    got = staged(dict(enumerate(whole + holed)), binder_of(len(whole + holed), None, precision))
     exact = values.astype(precision)
     expected = [exact] * len(whole) + [np.where(null, NAN, exact)] * len(holed)
     assert_same(got.astype(precision), np.column_stack(expected))
@@ -79,8 +78,8 @@ def test_numbers_with_and_without_nulls(dtype, precision):
 @each_cpu
 def test_the_kernel_agrees_with_the_interpreter(cpu):
     columns = [column for t in ("?", "u8", "f4") for column in with_nulls(*sample(t))[1:8:3]]
-    X, schema = dict(enumerate(columns)), schema_of(len(columns), precision="f4")
-    assert_same(staged(X, schema, cpu=cpu), staged(X, schema, interpret))
+    X, binder = dict(enumerate(columns)), binder_of(len(columns), precision="f4")
+    assert_same(staged(X, binder, cpu=cpu), staged(X, binder, interpret))
 
 
 @pytest.mark.parametrize(
@@ -100,12 +99,12 @@ def test_the_kernel_agrees_with_the_interpreter(cpu):
     ],
 )
 def test_numbers_that_need_converting(column):
-    assert_same(staged({"a": column}, schema_of()).astype("f8"), np.array([[1.5], [NAN], [3]]))
+    assert_same(staged({"a": column}, binder_of()).astype("f8"), np.array([[1.5], [NAN], [3]]))
 
 
 def test_columns_of_nothing_are_missing():
     blank = pl.Series([None, None]), pa.nulls(2), [None, pd.NA], np.ma.masked_all(2)
-    assert np.isnan(staged(dict(enumerate(blank)), schema_of(4))).all()
+    assert np.isnan(staged(dict(enumerate(blank)), binder_of(4))).all()
 
 
 def words_in_every_form(words):
@@ -133,13 +132,13 @@ def words_in_every_form(words):
 
 def test_text_and_categories_match_by_value():
     columns = words_in_every_form(["yew", None, "oak", "elm", "ash"] * 18)
-    schema = schema_of(len(columns), categories=dict.fromkeys(range(len(columns)), tuple(TREES)))
+    binder = binder_of(len(columns), categories=dict.fromkeys(range(len(columns)), tuple(TREES)))
     expected = np.tile(np.array([2, NAN, 0, 3, 1], "f4")[:, None], (18, len(columns)))
-    assert_same(staged(dict(enumerate(columns)), schema), expected)
+    assert_same(staged(dict(enumerate(columns)), binder), expected)
 
 
 def with_coder(coder):
-    return schema_of(preprocessing=Preprocessing(1, (), {0: coder}))
+    return binder_of(preprocessing=Preprocessing(1, (), {0: coder}))
 
 
 @pytest.mark.parametrize("make", [list, np.array, pa.array, pl.Series, pd.Series, pd.Categorical])
@@ -172,34 +171,34 @@ def test_a_coder_can_tell_equal_numbers_apart():
 
 
 def test_categories_as_values():
-    schema = schema_of(rules=InputRules(categories_as_values=True))
+    binder = binder_of(rules=InputRules(categories_as_values=True))
     for column in pd.Categorical([7, None, 5]), pa.array([7, None, 5]).dictionary_encode():
-        assert_same(staged({"a": column}, schema), np.array([[7], [NAN], [5]]))
+        assert_same(staged({"a": column}, binder), np.array([[7], [NAN], [5]]))
     with pytest.raises(InputError, match="column 'a' holds text"):
-        staged({"a": pd.Categorical(["7"])}, schema)
+        staged({"a": pd.Categorical(["7"])}, binder)
 
 
 def test_columns_that_preprocessing_drops_are_not_read():
     preprocessing = Preprocessing(3, (Join((Branch((1,), ()),)),))
-    schema = schema_of(3, ("id", "x", "day"), preprocessing=preprocessing)
-    assert_same(staged({"x": [1.5], "id": ["k"]}, schema), np.array([[NAN, 1.5, NAN]]))
+    binder = binder_of(3, ("id", "x", "day"), preprocessing=preprocessing)
+    assert_same(staged({"x": [1.5], "id": ["k"]}, binder), np.array([[NAN, 1.5, NAN]]))
 
 
 def test_preprocessing_is_told_each_type():
     """As scikit-learn sees it, which is float64 for all that is not NumPy's own."""
     frame = pd.DataFrame({"a": np.ones(2, "f4"), "b": [1, 2], "c": pd.array([1, 2])})
-    schema = schema_of(3, preprocessing=Preprocessing(3, ()))
-    table = open_table(frame, schema)
+    binder = binder_of(3, preprocessing=Preprocessing(3, ()))
+    table = binder.bind(frame)
     assert (table.type, table.dtypes) == (F64, ("f4", "i8", "f8"))
-    assert open_table(pl.from_pandas(frame), schema).dtypes == ("f8", "f8", "f8")
+    assert binder.bind(pl.from_pandas(frame)).dtypes == ("f8", "f8", "f8")
 
 
 def test_pieces_join_up():
     values = np.arange(70_001)
     columns = values.astype(">i4"), chopped(pa.array(values), 9, 40_000), pl.Series(values), values
-    X, schema = dict(enumerate(columns)), schema_of(4)
-    assert len(list(open_table(X, schema).pieces())) == 3
-    assert_same(staged(X, schema), np.tile(values[:, None] * 1.0, 4))
+    X, binder = dict(enumerate(columns)), binder_of(4)
+    assert len(list(binder.bind(X).pieces())) == 3
+    assert_same(staged(X, binder), np.tile(values[:, None] * 1.0, 4))
 
 
 @pytest.mark.parametrize(
@@ -207,7 +206,7 @@ def test_pieces_join_up():
 )
 def test_float32_is_chosen_wherever_it_is_exact(dtypes, type):
     frame = pd.DataFrame({dtype: np.ones(2000, dtype) for dtype in dtypes.split()})
-    table = open_table(frame, schema_of(frame.shape[1]))
+    table = binder_of(frame.shape[1]).bind(frame)
     assert (table.type, table.dtypes) == (type, tuple(frame.dtypes))
 
 
@@ -218,7 +217,7 @@ def dictionary(codes, null):
 
 def test_garbage_under_nulls_is_not_looked_up():
     column = dictionary([2**31 - 1, 1, -(2**31), 4], [1, 0, 1, 1])
-    got = staged({"a": column}, schema_of(categories={0: tuple(TREES)}))
+    got = staged({"a": column}, binder_of(categories={0: tuple(TREES)}))
     assert_same(got, np.array([[NAN], [1], [NAN], [NAN]], "f4"))
 
 
@@ -227,7 +226,7 @@ def test_codes_out_of_range_are_refused(code):
     unchecked = pd.Categorical.from_codes([0, code], TREES, validate=False)
     for column in dictionary([0, code], [0, 0]), unchecked:
         with pytest.raises(InputError, match="column 'a' is damaged"):
-            staged({"a": column}, schema_of(categories={0: tuple(TREES)}))
+            staged({"a": column}, binder_of(categories={0: tuple(TREES)}))
 
 
 def before_a_guard_page(data):
@@ -255,4 +254,4 @@ def test_nothing_is_read_past_a_buffer(rows, offset):
     ]
     columns.append(np.ma.MaskedArray(data.view("i2"), mask.view("?"))[offset:])
     expected = np.where(null, NAN, [values, values > 0, values]).T[offset:]
-    assert_same(staged(dict(enumerate(columns)), schema_of(3)), expected.astype("f4"))
+    assert_same(staged(dict(enumerate(columns)), binder_of(3)), expected.astype("f4"))

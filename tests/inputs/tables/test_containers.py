@@ -18,10 +18,10 @@ from bitgrove.errors import ArgumentTypeError, InputError
 from tests.inputs.tables.support import (
     LIBRARIES,
     assert_same,
+    binder_of,
     fit,
     numeric_frame,
     pair,
-    schema_of,
     staged,
 )
 
@@ -97,7 +97,7 @@ def test_frames_of_one_type(library, convert, dtype):
 @each_named
 def test_a_missing_column_is_refused_by_name(convert):
     _, model, frame = pair("xgboost", numeric_frame)
-    with pytest.raises(InputError, match="lacks column 'count'"):
+    with pytest.raises(InputError, match="no column 'count'"):
         model.predict(convert(frame.drop(columns="count")))
 
 
@@ -111,7 +111,7 @@ def test_text_and_dates_are_refused_by_name(convert, value):
 
 def test_a_repeated_column_is_refused_unless_it_is_an_extra():
     source, model, frame = pair("xgboost", numeric_frame)
-    with pytest.raises(InputError, match="repeats column 'flag'"):
+    with pytest.raises(InputError, match="could both be 'flag'"):
         model.predict(frame[[*frame, "flag"]])
     assert_same(model.predict(frame.assign(z=1)[["z", *frame, "z"]]), source.predict(frame))
 
@@ -150,12 +150,12 @@ def test_a_single_row(library):
 def test_named_rows_match_by_name():
     row = collections.namedtuple("Row", "b a")(1.5, 2.5)
     for X in row, [row], [pd.Series(row._asdict())]:
-        assert staged(X, schema_of(2, ("a", "b"))).tolist() == [[2.5, 1.5]]
+        assert staged(X, binder_of(2, ("a", "b"))).tolist() == [[2.5, 1.5]]
 
 
 @pytest.mark.parametrize("make", [list, np.array, pd.Series, pl.Series, pa.array])
 def test_one_dimension_is_a_column_for_a_model_of_one_feature(make):
-    assert staged(make([1.0, 2.0]), schema_of(1, ("a",))).tolist() == [[1], [2]]
+    assert staged(make([1.0, 2.0]), binder_of(1, ("a",))).tolist() == [[1], [2]]
 
 
 @each_library
@@ -199,7 +199,7 @@ def test_large_integers_round_as_in_the_library(library):
 @pytest.mark.parametrize("rows", [1, 2000])
 def test_an_integer_is_rounded_once_however_small_its_frame(make, rows):
     value = 2**60 + 2**36 + 1  # by way of float64, it would become a tie and round down
-    got = staged(make({"a": [value] * rows, "b": [0.5] * rows}), schema_of(2, precision="f4"))
+    got = staged(make({"a": [value] * rows, "b": [0.5] * rows}), binder_of(2, precision="f4"))
     assert int(got[0, 0]) == 2**60 + 2**37
 
 
@@ -207,7 +207,7 @@ def test_an_integer_is_rounded_once_however_small_its_frame(make, rows):
 @pytest.mark.parametrize("other", ["?", "i2", "i4", "u4", "i8", "u8"])
 def test_a_small_frame_of_mixed_types_is_exact(make, other):
     columns = {"a": np.array([0.1], "f4"), "b": np.array([2**24 + 1]).astype(other)}
-    assert staged(make(columns), schema_of(2)).tolist() == [[x.item() for x in columns.values()]]
+    assert staged(make(columns), binder_of(2)).tolist() == [[x.item() for x in columns.values()]]
 
 
 @pytest.mark.parametrize(
@@ -225,18 +225,18 @@ def test_a_small_frame_of_mixed_types_is_exact(make, other):
         ({"a": [1, 2], "b": [3]}, "column 'b' has 1 rows, not 2"),
         ({"a": [1], "b": [[3]]}, "column 'b' has shape"),
         ({"a": [1], "b": pa.array([[3]])}, "column 'b' holds values of type list"),
-        (pa.table({"a": [1]}).to_struct_array()[:0], "lacks column 'b'"),
+        (pa.table({"a": [1]}).to_struct_array()[:0], "no column 'b'"),
     ],
 )
 def test_bad_tables(X, cause):
     with pytest.raises(InputError, match=cause):
-        staged(X, schema_of(2, ("a", "b")))
+        staged(X, binder_of(2, ("a", "b")))
 
 
 @pytest.mark.parametrize("X", [None, "rows.csv", 1.5, {1, 2}, pl.LazyFrame({"a": [1]})])
 def test_things_that_are_not_tables(X):
     with pytest.raises(ArgumentTypeError):
-        staged(X, schema_of())
+        staged(X, binder_of())
 
 
 LARGE = {

@@ -10,7 +10,7 @@ from bitgrove.errors import InputError
 from bitgrove.forest.forest import ALMOST_ZERO
 from bitgrove.forest.trained import InputRules
 from bitgrove.loops.interpreter import interpret
-from tests.inputs.tables.support import LIBRARIES, assert_same, fit, schema_of, staged
+from tests.inputs.tables.support import LIBRARIES, assert_same, binder_of, fit, staged
 
 
 def sparse_rows():
@@ -75,13 +75,13 @@ def test_rows_that_are_converted_in_pieces():
     X = sp.vstack([sparse_rows()] * 120, "csr")
     expected = X.toarray()
     X.data = X.data.repeat(2)[::2]
-    assert_same(staged(X, schema_of(6)), expected)
+    assert_same(staged(X, binder_of(6)), expected)
 
 
 def test_one_row_and_none():
     X = sp.csr_array(sparse_rows())
-    assert_same(staged(X[:0], schema_of(6)), np.empty((0, 6)))
-    assert_same(staged(sp.coo_array(X.toarray()[0]), schema_of(6)), X.toarray()[:1])
+    assert_same(staged(X[:0], binder_of(6)), np.empty((0, 6)))
+    assert_same(staged(sp.coo_array(X.toarray()[0]), binder_of(6)), X.toarray()[:1])
 
 
 @pytest.mark.parametrize("format", ["csr", "csc"])
@@ -102,7 +102,7 @@ def test_broken_indices_are_refused(format, run, part, at, value):
     X = sparse_rows()[:6].asformat(format)
     getattr(X, part)[at] = value
     with pytest.raises(InputError, match="damaged"):
-        staged(X, schema_of(6), run)
+        staged(X, binder_of(6), run)
 
 
 @pytest.mark.parametrize("part", ["data", "indices", "indptr"])
@@ -110,15 +110,15 @@ def test_short_arrays_are_refused(part):
     X = sparse_rows()
     setattr(X, part, getattr(X, part)[:-1])
     with pytest.raises(InputError, match="damaged"):
-        staged(X, schema_of(6))
+        staged(X, binder_of(6))
 
 
 def test_other_refusals():
     X = sparse_rows().tocoo()
     with pytest.raises(InputError, match="takes 7 columns"):
-        staged(X, schema_of(7))
+        staged(X, binder_of(7))
     with pytest.raises(InputError, match="no sparse input"):
-        staged(X, schema_of(6, rules=InputRules(absent=None)))
+        staged(X, binder_of(6, rules=InputRules(absent=None)))
     X.row[0] = 10**6
     with pytest.raises(InputError, match="damaged"):
-        staged(X, schema_of(6))
+        staged(X, binder_of(6))

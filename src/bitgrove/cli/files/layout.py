@@ -13,7 +13,7 @@ from typing import NamedTuple
 from bitgrove.cli.files.reader import Hints
 from bitgrove.errors import InputError
 from bitgrove.inputs.batches.cells import MISSING
-from bitgrove.inputs.batches.names import loosely
+from bitgrove.inputs.names import loosely
 
 _SEPARATORS = ",;\t| "  # in order of preference
 _RECORDS_SEEN = 100

@@ -25,8 +25,3 @@ class Spelling:
     decimal: str | None = None  # if the user said
     point_is_usual: bool = True  # whether 1.234 may be taken for a fraction on no other evidence
     padded: bool = False  # whether spaces around a cell are only layout
-
-
-def shown(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 60 else text[:56] + "..." + text[0] * isinstance(value, str)

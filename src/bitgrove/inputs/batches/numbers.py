@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bitgrove.inputs.batches.cells import MISSING, TRUTH, CellError, Spelling, shown
+from bitgrove.inputs.batches.cells import MISSING, TRUTH, CellError, Spelling
+from bitgrove.inputs.names import shown
 
 _OTHER = {".": ",", ",": "."}
 _MARK_NAMES = {".": "point", ",": "comma"}

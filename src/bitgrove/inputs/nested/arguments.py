@@ -1,8 +1,8 @@
 """Takes the arguments of a call apart into NumPy and Arrow columns, without copying them."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -15,6 +15,7 @@ from bitgrove.dataflow.schema import (
     Array,
     Blank,
     Opaque,
+    Origin,
     Path,
     Record,
     Scalar,
@@ -24,6 +25,10 @@ from bitgrove.dataflow.schema import (
 )
 from bitgrove.dataflow.time_units import numpy_unit
 from bitgrove.errors import ArgumentTypeError, InputError
+from bitgrove.inputs.columns import frame_view
+from bitgrove.inputs.columns.arrow import is_exported
+from bitgrove.inputs.columns.base import TableView, lineage
+from bitgrove.inputs.columns.python_frames import as_record, column_of
 from bitgrove.inputs.nested import arrow
 
 PYTHON_SCALARS: dict[type, Scalar] = {
@@ -57,12 +62,8 @@ class Arguments:
             return self._numpy(path, np.array(float(value)))
         if value is None:
             return Blank()
-        if isinstance(value, Mapping):
-            return self._record(path, value.items())
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return self._record(path, zip(value._fields, value, strict=True))
-        if is_dataclass(value):
-            return self._record(path, ((f.name, getattr(value, f.name)) for f in fields(value)))
+        if (record := as_record(value)) is not None:
+            return self._record(path, record.items())
         if isinstance(value, list | tuple | range):
             return self._list(path, value)
         for kind, scalar in PYTHON_SCALARS.items():  # a subclass, such as an enumeration
@@ -85,37 +86,31 @@ class Arguments:
             return Opaque(str(error))
 
     def _container(self, path: Path, value: Any) -> Schema:
-        library, kind = type(value).__module__.partition(".")[0], type(value).__name__
-        if library == "awkward":
+        classes = lineage(type(value))
+        if "awkward" in classes:
             return self._awkward(path, value)
-        if library == "pandas" and hasattr(value, "columns"):
-            return self._table(path, len(value), value.items())
-        if library == "polars" and kind == "DataFrame":
-            return self._table(path, len(value), value.to_dict().items())
-        if library == "pyarrow" and hasattr(value, "column_names"):
-            return self._table(
-                path, len(value), zip(value.column_names, value.columns, strict=True)
-            )
-        if library == "pyarrow" and hasattr(value, "as_py"):
+        if view := frame_view(value):
+            return self._table(path, view)
+        if "pyarrow" in classes and hasattr(value, "as_py"):
             return self.add(path, value.as_py())
-        if library == "pandas" and isinstance(getattr(value, "dtype", None), np.dtype):
+        if "pandas" in classes and isinstance(getattr(value, "dtype", None), np.dtype):
             return self._numpy(path, value.to_numpy())
-        if library == "pandas" or arrow.is_exported(value):
-            return self._arrow(path, value)
+        if "pandas" in classes or is_exported(value):
+            return _with_origin(self._arrow(path, value), value)
         if hasattr(value, "__array__"):
             return self._numpy(path, np.asarray(value))
         raise ArgumentTypeError(
-            f"{spell(path)} is a {kind}; pass a number, a string, a list, a dict, or NumPy, "
-            "Arrow, Polars, pandas or Awkward data"
+            f"{spell(path)} is a {type(value).__name__}; pass a number, a string, a list, a dict, "
+            "or NumPy, Arrow, Polars, pandas or Awkward data"
         )
 
-    def _table(self, path: Path, length: int, columns: Iterable[tuple[Any, Any]]) -> Schema:
+    def _table(self, path: Path, view: TableView) -> Schema:
         """The columns share one axis."""
-        self.extents[path] = length
+        self.extents[path] = view.rows or 0
         schemas: dict[str, Schema] = {}
-        for key, column in columns:
+        for position, key in enumerate(view.names or ()):
             name, apart = str(key), Arguments()
-            schema = apart._field((name,), column)
+            schema = apart._field((name,), view.column(position))
             if name in schemas:
                 schema = Opaque(f"{spell(path)} has two columns called {name!r}")
             schemas[name] = schema.item if isinstance(schema, Array) else schema
@@ -179,11 +174,18 @@ class Arguments:
             return self._times(path, array)
         if array.dtype.kind in "OUT" or np.ma.is_masked(array):
             column = self.columns[path] = arrow.from_numpy(array, path)
-            return arrow.schema_of(column.type, column.chunks)
+            schema = arrow.schema_of(column.type, column.chunks)
+            if isinstance(schema, Scalar) and schema.nullable and array.dtype.kind == "O":
+                nulls = array.reshape(-1)[np.asarray(column.is_null())].tolist()
+                shown = sorted({"None" if item is None else "NaN" for item in nulls})
+                return replace(schema, origin=schema.origin._replace(nulls=tuple(shown)))
+            return schema
         if array.dtype.kind not in "biuf":
             return Opaque(f"it holds {array.dtype}")
-        array = self.columns[path] = _native(array, path)
-        return _layout(array)
+        native = self.columns[path] = _native(array, path)
+        if native.itemsize != array.itemsize:
+            return replace(_layout(native), origin=Origin(dtype="float16"))
+        return _layout(native)
 
     def _times(self, path: Path, array: NDArray[Any]) -> Schema:
         """NaT is null."""
@@ -195,6 +197,19 @@ class Arguments:
         schema = self._dimensions(path, counts, counts.ndim)
         assert isinstance(schema, Scalar)
         return replace(schema, time=numpy_unit(array.dtype))
+
+
+def _with_origin(schema: Schema, column: Any) -> Schema:
+    """Adds what a column's own library knows of it, and Arrow does not."""
+    if not (isinstance(schema, Array) and isinstance(item := schema.item, Scalar)):
+        return schema
+    is_foreign = lineage(type(column)).isdisjoint(("pandas", "polars"))
+    if is_foreign or not (item.nullable or item.origin.categorical):
+        return schema
+    reader = column_of(column)
+    nulls = ("None" if reader.null is None else "NaN",)
+    origin = item.origin._replace(has_own_codes=reader.has_own_codes, nulls=nulls)
+    return Array(replace(item, origin=origin))
 
 
 def _require_arrow_unit(path: Path, type: str) -> None:

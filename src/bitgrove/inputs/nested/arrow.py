@@ -1,7 +1,6 @@
-"""Arrow's types and buffers. pyarrow is imported only once there is Arrow data."""
+"""Arrow's lists and records, as schemas and buffers. `columns/arrow.py` reads their leaves."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
@@ -9,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.dataflow.schema import (
+    CODE,
     LABEL,
     Array,
     Blank,
     DType,
     Opaque,
+    Origin,
     Path,
     Record,
     Scalar,
@@ -23,39 +24,34 @@ from bitgrove.dataflow.schema import (
 )
 from bitgrove.dataflow.time_units import arrow_unit
 from bitgrove.errors import ArgumentTypeError, InputError
-from bitgrove.inputs.tables.decimals import decimals_as_floats
+from bitgrove.inputs.columns.arrow import (
+    as_floats,
+    classify,
+    damage_reported,
+    dtype_of,
+    encoded,
+    is_dictionary,
+    is_exported,
+    is_string,
+)
+from bitgrove.inputs.columns.base import FLOAT64, Holds, lineage
 
 _CHECKED_AT_ONCE = 1 << 16  # offsets, which bounds the memory that checking them takes
-
-
-def is_exported(value: Any) -> bool:
-    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
-
-
-@contextmanager
-def damage_reported(path: Path) -> Iterator[None]:
-    import pyarrow as pa
-
-    try:
-        yield
-    except (pa.ArrowInvalid, pa.ArrowIndexError) as error:
-        raise InputError(f"{spell(path)} is damaged: {error}") from None
 
 
 def chunked(value: Any, path: Path, type: Any = None) -> Any:
     import pyarrow as pa
 
-    library = value.__class__.__module__.partition(".")[0]
     if isinstance(value, list | tuple) and value and is_dataclass(value[0]):
         value = [asdict(item) if is_dataclass(item.__class__) else item for item in value]
     try:
-        if library == "pandas" or not is_exported(value):
+        if "pandas" in lineage(value.__class__) or not is_exported(value):
             value = pa.array(value, type)
         elif not isinstance(value, pa.Array | pa.ChunkedArray):
             value = (pa.chunked_array if hasattr(value, "__arrow_c_stream__") else pa.array)(value)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise ArgumentTypeError(f"{spell(path)} cannot be read as one type: {error}") from None
-    with damage_reported(path):
+    with damage_reported(spell(path)):
         value.validate()
     return value if isinstance(value, pa.ChunkedArray) else pa.chunked_array([value])
 
@@ -92,36 +88,20 @@ def schema_of(type: Any, chunks: Sequence[Any], in_null_record: bool = False) ->
         if kinds.is_fixed_size_list(type) and not nullable:
             return Array(schema_of(type.value_type, items), size=type.list_size)
         return Array(schema_of(type.value_type, items), offsets=_offset_type(type))
-    if kinds.is_dictionary(type):
+    codes, origin = CODE, Origin(categorical=is_dictionary(type))
+    if origin.categorical:
         nullable = nullable or any(chunk.dictionary.null_count for chunk in chunks)
-        if is_text(type.value_type):
-            return Scalar(LABEL, nullable=nullable, codes=_dtype(type.index_type))
-        type = type.value_type
-    if is_text(type):
-        return Scalar(LABEL, nullable=nullable)
-    if kinds.is_boolean(type):
-        return Scalar(np.dtype(bool), Storage.BITS, nullable)
-    if kinds.is_decimal(type) or kinds.is_floating(type) or _is_whole(type):
-        return Scalar(_dtype(type), nullable=nullable, time=arrow_unit(type))
-    return Opaque(f"it holds Arrow's {type}")
-
-
-def is_text(type: Any) -> bool:
-    return str(type) in ("string", "large_string", "string_view")
-
-
-def _is_whole(type: Any) -> bool:
-    from pyarrow import types
-
-    return bool(types.is_integer(type) or (types.is_temporal(type) and type.bit_width <= 64))
-
-
-def _dtype(type: Any) -> DType:
-    from pyarrow import types
-
-    if _is_whole(type):
-        return np.dtype(f"{'u' if types.is_unsigned_integer(type) else 'i'}{type.bit_width // 8}")
-    return np.dtype("f4" if types.is_floating(type) and type.bit_width < 64 else "f8")
+        codes, type = dtype_of(type.index_type), type.value_type
+    if is_string(type):
+        return Scalar(LABEL, nullable=nullable, codes=codes, origin=origin)
+    if classify(type)[0] is not Holds.NUMBERS and not (
+        kinds.is_temporal(type) and type.bit_width <= 64
+    ):
+        return Opaque(f"it holds Arrow's {type}")
+    dtype = dtype_of(type)
+    storage = Storage.BITS if dtype.kind == "b" else Storage.PACKED
+    origin = origin if dtype == FLOAT64 else origin._replace(dtype="float64")
+    return Scalar(dtype, storage, nullable, codes=codes, time=arrow_unit(type), origin=origin)
 
 
 def _offset_type(type: Any) -> DType:
@@ -185,13 +165,9 @@ def _view(array: Any, dtype: DType, count: int) -> NDArray[Any]:
 
 def decoded(array: Any, path: Path) -> Any:
     """Without a dictionary, unless it is one of strings that are never null."""
-    from pyarrow import types
-
-    if not types.is_dictionary(array.type):
+    if not is_dictionary(array.type):
         return array
-    with damage_reported(path):
-        array.validate(full=True)
-    if not is_text(array.type.value_type):
+    if not is_string(encoded(array, spell(path)).type.value_type):
         return array.dictionary_decode()
     if array.dictionary.null_count:
         return array.dictionary_decode().dictionary_encode().cast(array.type)
@@ -199,13 +175,9 @@ def decoded(array: Any, path: Path) -> Any:
 
 
 def numbers(array: Any) -> NDArray[Any]:
-    import pyarrow as pa
-
-    dtype = _dtype(array.type)
-    if pa.types.is_decimal(array.type):
-        array = decimals_as_floats(array)
-    elif pa.types.is_float16(array.type):
-        array = array.cast(pa.float32())
+    dtype = dtype_of(array.type)
+    if classify(array.type) == (Holds.NUMBERS, None):
+        array = as_floats(array).cast(dtype.name)
     return _view(array, dtype, len(array))
 
 
@@ -219,15 +191,20 @@ def bits(array: Any, validity: bool) -> tuple[NDArray[np.uint8], int]:
 
 def dictionary(array: Any, path: Path) -> tuple[NDArray[Any], list[str]]:
     """Each string's position in a list of the distinct ones."""
+    array = array if is_dictionary(array.type) else encoded(array, spell(path))
+    return numbers(array.indices), array.dictionary.to_pylist()
+
+
+def digits(integers: Any, path: Path) -> Any:
+    """An integer, or an array of them, as text."""
+    if isinstance(integers, int | np.generic):
+        return str(int(integers))
     import pyarrow as pa
 
-    if not pa.types.is_dictionary(array.type):
-        with damage_reported(path):
-            array.validate(full=True)
-        if str(array.type) == "string_view":
-            array = array.cast(pa.large_string())
-        array = array.dictionary_encode()
-    return numbers(array.indices), array.dictionary.to_pylist()
+    flat = pa.array(integers.reshape(-1)) if isinstance(integers, np.ndarray) else integers
+    found = encoded(decoded(flat, path), spell(path))
+    text = pa.array([str(int(value)) for value in found.dictionary.to_pylist()], pa.string())
+    return pa.DictionaryArray.from_arrays(found.indices, text)
 
 
 def type_of(schema: Schema) -> Any:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.dataflow.schema import CODE, ITEM, LABEL, Path, Scalar, Storage
+from bitgrove.dataflow.schema import CODE, CODES, DIGITS, ITEM, LABEL, Path, Scalar, Storage, spell
+from bitgrove.inputs.columns.arrow import damage_reported, encoded
 from bitgrove.inputs.nested import arrow
 from bitgrove.inputs.nested.arguments import Arguments
 
 
-class Vocabulary:
+class StringPool:
     """Numbers the strings of one call, starting with those written in the kernel."""
 
     def __init__(self, literals: Iterable[str]) -> None:
@@ -28,7 +29,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ColumnBuffer:
     data: Any  # a number or a NumPy array
     first_bit: int = 0
     codes: NDArray[Any] | None = None  # for labels, what each position in `data` stands for
@@ -50,21 +51,21 @@ class Segment:
             self._offsets[path], self._found[(*path, ITEM)] = arrow.open_lists(self._at(path), path)
         return self._offsets[path]
 
-    def column(self, path: Path, scalar: Scalar, vocabulary: Vocabulary) -> Column:
+    def column(self, path: Path, scalar: Scalar, strings: StringPool) -> ColumnBuffer:
         found = self._at(path)
         if scalar.storage is Storage.REGISTER:
-            return Column(vocabulary.code(found) if scalar.dtype == LABEL else found)
+            return ColumnBuffer(strings.code(found) if scalar.dtype == LABEL else found)
         if hasattr(found, "strides"):  # NumPy's, or on a GPU
-            return Column(found)
+            return ColumnBuffer(found)
         if scalar.storage is Storage.BITS:
-            return Column(*arrow.bits(arrow.decoded(found, path), validity=False))
+            return ColumnBuffer(*arrow.bits(arrow.decoded(found, path), validity=False))
         if scalar.dtype != LABEL:
-            return Column(arrow.numbers(arrow.decoded(found, path)))
+            return ColumnBuffer(arrow.numbers(arrow.decoded(found, path)))
         positions, labels = arrow.dictionary(arrow.decoded(found, path), path)
-        return Column(positions, codes=np.array([*map(vocabulary.code, labels), 0], CODE))
+        return ColumnBuffer(positions, codes=np.array([*map(strings.code, labels), 0], CODE))
 
-    def validity(self, path: Path) -> Column:
-        return Column(*arrow.bits(arrow.decoded(self._at(path), path), validity=True))
+    def validity(self, path: Path) -> ColumnBuffer:
+        return ColumnBuffer(*arrow.bits(arrow.decoded(self._at(path), path), validity=True))
 
     def _at(self, path: Path) -> Any:
         if path in self._found:
@@ -75,6 +76,10 @@ class Segment:
             self._found[path] = arrow.rectangular_items(self._at(path[:-1]))
             if self._found[path] is None:
                 self.offsets(path[:-1])
+        elif path[-1] == CODES:
+            self._found[path] = encoded(self._at(path[:-1]), spell(path)).indices.cast("int32")
+        elif path[-1] == DIGITS:
+            self._found[path] = arrow.digits(self._at(path[:-1]), path)
         else:
             self._found[path] = arrow.field(self._at(path[:-1]), path[-1])
         return self._found[path]
@@ -89,7 +94,7 @@ class Segment:
         chunks = [chunk for chunk in column.chunks if len(chunk)]
         if len(chunks) == 1:
             return chunks[0]
-        with arrow.damage_reported(path):
+        with damage_reported(spell(path)):
             column.validate(full=True)
             return column.combine_chunks()
 

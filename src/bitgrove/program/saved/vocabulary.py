@@ -37,6 +37,7 @@ RECORDS: dict[str, Any] = {
     "preprocessing": Preprocessing,
     "coder.text-hash": coders.TextHash,
     "coder.vocabulary": coders.Vocabulary,
+    "symbol": coders.Symbol,
     "branch": steps.Branch,
     "key-part": steps.KeyPart,
     "step.arithmetic": steps.Arithmetic,

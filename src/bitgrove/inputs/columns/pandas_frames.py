@@ -12,27 +12,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.errors import InputError
-from bitgrove.inputs.tables.arrays import NumberColumn, array_column
-from bitgrove.inputs.tables.arrow_frames import ArrowColumn
-from bitgrove.inputs.tables.column import (
+from bitgrove.inputs.columns.arrays import NumberColumn, array_column
+from bitgrove.inputs.columns.arrow import ArrowColumn
+from bitgrove.inputs.columns.base import (
     KIND_OF,
+    Chunk,
     Coded,
-    Column,
+    ColumnReader,
     DType,
     Family,
-    Frame,
     Holds,
     Labels,
-    Run,
+    TableView,
+    chunk_of,
     is_mostly_unused,
     is_small,
     lineage,
     picked,
-    run_of,
 )
 
 
-def pandas_frame(frame: Any) -> Frame:
+def pandas_view(frame: Any) -> TableView:
     names = frame.columns.tolist()
     array_at = getattr(frame, "_get_column_array", None) or (lambda k: frame.iloc[:, k])
     rows, width = frame.shape
@@ -48,10 +48,10 @@ def pandas_frame(frame: Any) -> Frame:
             return picked(frame.to_numpy(np.result_type(*dtypes)), positions)
         return None
 
-    return Frame(Family.PANDAS, width, names, rows, lambda k: pandas_column(array_at(k)), matrix)
+    return TableView(Family.PANDAS, width, names, rows, array_at, pandas_column, matrix)
 
 
-def pandas_column(values: Any) -> Column:
+def pandas_column(values: Any) -> ColumnReader:
     """A series or an index, or the array inside one."""
     if isinstance(values, np.ndarray):
         return array_column(values)
@@ -70,15 +70,12 @@ def pandas_column(values: Any) -> Column:
     return _Extension(array)
 
 
-class _Categorical(Column):
+class _Categorical(ColumnReader):
     holds, in_place, has_own_codes = Holds.CATEGORIES, True, True
 
     def __init__(self, array: Any) -> None:
         self.codes, self.categories, self.rows = array.codes, array.categories, len(array)
         self._labels: Labels | None = None
-
-    def describe(self) -> str:
-        return "categories"
 
     def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
         codes, count = self.codes[start:stop], len(self.categories)
@@ -86,30 +83,29 @@ class _Categorical(Column):
             raise InputError("is damaged: it has a category code out of range")
         if is_mostly_unused(count, len(codes)) and not declared:
             used = np.unique(codes[codes >= 0])
-            return [(run_of(codes), Labels(self.categories.take(used).tolist(), used))]
+            return [(chunk_of(codes), Labels(self.categories.take(used).tolist(), used))]
         self._labels = self._labels or Labels(self.categories.tolist())
-        return [(run_of(codes), self._labels)]
+        return [(chunk_of(codes), self._labels)]
 
 
-class _Extension(Column):
+class _Extension(ColumnReader):
     """Any other array, such as a sparse one, which NumPy converts a piece at a time."""
 
     in_place = False
 
     def __init__(self, array: Any) -> None:
         self.array, self.rows = array, len(array)
-        self.holds = Holds.NUMBERS if array.dtype.kind in "biuf" else Holds.OTHER
-        if self.holds is Holds.NUMBERS:
-            self.dtype = np.asarray(array[:0]).dtype
+        self.holds, self.type = Holds.OTHER, array.dtype
+        if array.dtype.kind in "biuf":
+            self.holds, self.dtype = Holds.NUMBERS, np.asarray(array[:0]).dtype
+        elif array.dtype.kind == "M" or "pandas.IntervalDtype" in lineage(type(array.dtype)):
+            self.holds = Holds.SYMBOLS
 
-    def describe(self) -> str:
-        return f"values of type {self.array.dtype}"
-
-    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Chunk]:
         return self._dense(start, stop).numbers(0, stop - start, dtype)
 
     def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
         return self._dense(start, stop).coded(0, stop - start, declared)
 
-    def _dense(self, start: int, stop: int) -> Column:
+    def _dense(self, start: int, stop: int) -> ColumnReader:
         return array_column(np.asarray(self.array[start:stop]))

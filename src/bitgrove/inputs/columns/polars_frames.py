@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.inputs.tables.c_stream import exported_runs
-from bitgrove.inputs.tables.column import (
+from bitgrove.inputs.columns.base import (
     FLOAT64,
     KIND_OF,
+    Chunk,
     Coded,
-    Column,
+    ColumnReader,
     DType,
     Family,
-    Frame,
     Holds,
     Labels,
-    Run,
+    TableView,
     is_fragmented,
     is_small,
-    null_run,
+    null_chunk,
     picked,
 )
+from bitgrove.inputs.columns.c_stream import exported_chunks
 
 # By the name of a type's class.
 _STORED = {dtype.name.title().replace("Uint", "UInt"): dtype for dtype in KIND_OF}
@@ -31,12 +31,13 @@ _HOLDS = {
     **dict.fromkeys([*_STORED, "Float16", "Int128", "UInt128", "Decimal"], Holds.NUMBERS),
     **dict.fromkeys(["Categorical", "Enum"], Holds.CATEGORIES),
     **dict.fromkeys(["String", "Binary"], Holds.TEXT),
+    **dict.fromkeys(["Date", "Datetime", "Duration"], Holds.SYMBOLS),
     "Null": Holds.NOTHING,
 }
 _FLOATS = {"Float32", "Float64"}
 
 
-def polars_frame(frame: Any) -> Frame:
+def polars_view(frame: Any) -> TableView:
     rows, width = frame.shape
 
     def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
@@ -48,40 +49,38 @@ def polars_frame(frame: Any) -> Frame:
             return picked(frame.to_numpy(), positions)
         return None
 
-    return Frame(
-        Family.ARROW, width, frame.columns, rows, lambda k: PolarsColumn(frame.to_series(k)), matrix
+    return TableView(
+        Family.ARROW, width, frame.columns, rows, frame.to_series, PolarsColumn, matrix
     )
 
 
-class PolarsColumn(Column):
+class PolarsColumn(ColumnReader):
     null = None
 
     def __init__(self, series: Any) -> None:
-        self.series, self.rows, self.type = series, len(series), type(series.dtype).__name__
-        self.holds = _HOLDS.get(self.type, Holds.OTHER)
-        self.dtype = _STORED.get(self.type, FLOAT64)
-        self.has_own_codes = self.type == "Enum"
+        self.series, self.rows, self.type = series, len(series), series.dtype
+        self.kind = type(self.type).__name__
+        self.holds = _HOLDS.get(self.kind, Holds.OTHER)
+        self.dtype = _STORED.get(self.kind, FLOAT64)
+        self.has_own_codes = self.kind == "Enum"
         self.fragmented = is_fragmented(self.rows, series.n_chunks())
-        readable = self.type in _STORED or self.holds is Holds.CATEGORIES
+        readable = self.kind in _STORED or self.holds is Holds.CATEGORIES
         self.in_place = readable and not self.fragmented
 
-    def describe(self) -> str:
-        return "text" if self.holds is Holds.TEXT else f"values of type {self.series.dtype}"
-
-    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Chunk]:
         if self.holds is Holds.NOTHING:
-            return [null_run(stop - start)]
+            return [null_chunk(stop - start)]
         series = self._slice(start, stop)
-        if self.type == "Decimal":  # text rounds once, where the cast of Polars 1 rounds twice
+        if self.kind == "Decimal":  # text rounds once, where the cast of Polars 1 rounds twice
             series = series.cast(str)
-        series = series if self.type in _STORED else series.cast(float)
-        return exported_runs(series, self.dtype, stop - start)
+        series = series if self.kind in _STORED else series.cast(float)
+        return exported_chunks(series, self.dtype, stop - start)
 
     def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
         import polars as pl
 
         series = self._slice(start, stop)
-        if self.type == "Enum" and declared:
+        if self.kind == "Enum" and declared:
             labels = Labels(series.dtype.categories.to_list())
         elif self.holds is Holds.CATEGORIES:
             # A Categorical shares its categories with unrelated columns, so it declares none.
@@ -90,7 +89,10 @@ class PolarsColumn(Column):
         else:
             used = series.unique().drop_nulls()
             labels = Labels(used.to_list())
-            if self.type == "String":
+            if self.holds is Holds.SYMBOLS:
+                labels = Labels(list(used.to_numpy()))
+                series, used = series.to_physical(), used.to_physical()
+            if self.kind == "String":
                 series = series.cast(pl.Enum(used))
             elif labels.values:
                 series = series.replace_strict(used, range(len(used)), return_dtype=pl.Int32)
@@ -98,7 +100,7 @@ class PolarsColumn(Column):
                 series = series.cast(pl.Int32)
         codes = series.to_physical()
         dtype = _STORED[type(codes.dtype).__name__]
-        return [(run, labels) for run in exported_runs(codes, dtype, stop - start)]
+        return [(chunk, labels) for chunk in exported_chunks(codes, dtype, stop - start)]
 
     def _slice(self, start: int, stop: int) -> Any:
         whole = stop - start == self.rows

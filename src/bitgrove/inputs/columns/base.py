@@ -1,8 +1,8 @@
-"""What an adapter makes of its library's table: a frame of columns, each read as runs."""
+"""What a reader makes of its library's table: a view of columns, each read as chunks."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
@@ -33,17 +33,18 @@ class Holds(Enum):
     NOTHING = auto()  # only nulls, of no particular type
     TEXT = auto()
     CATEGORIES = auto()
-    OTHER = auto()  # dates, lists and the like
+    SYMBOLS = auto()  # dates, durations and intervals
+    OTHER = auto()  # lists and the like
 
 
 class Labels(NamedTuple):
-    """The distinct values that a run's codes stand for."""
+    """The distinct values that a chunk's codes stand for."""
 
     values: Sequence[Any]
     codes: NDArray[np.integer[Any]] | None = None  # of the values, unless they count up from 0
 
 
-class Run(NamedTuple):
+class Chunk(NamedTuple):
     """Consecutive rows of a column. The inner fields are a descriptor's `Word`s, in order."""
 
     rows: int
@@ -56,26 +57,35 @@ class Run(NamedTuple):
     owner: Any  # keeps the memory alive
 
 
-Coded = tuple[Run, Labels]
+Coded = tuple[Chunk, Labels]
 
 
-class Column(ABC):
-    rows: int
+@dataclass(eq=False)
+class Description:
+    """All that the binder knows of a column."""
+
     holds: Holds
+    type: object = None  # as its library names it
+    has_own_codes: bool = False  # whether the codes of its categories mean the same in every table
+
+    def describe(self) -> str:
+        """What the column holds, for a refusal."""
+        if self.holds in (Holds.TEXT, Holds.CATEGORIES):
+            return self.holds.name.lower()
+        return f"values of type {self.type}"
+
+
+class ColumnReader(Description, ABC):
+    rows: int
     dtype: DType = FLOAT64  # which holds every value, as `np.asarray` would choose it
     in_place: bool  # whether reading it, as what it holds, copies nothing
     null: float | None = math.nan  # how its library shows a null
-    has_own_codes = False  # whether the codes of its categories mean the same in every table
-
-    @abstractmethod
-    def describe(self) -> str:
-        """What the column holds, for a refusal."""
 
     def is_plain_numpy(self) -> bool:
         """scikit-learn keeps the type of such a column, and reads any other as float64."""
         return False
 
-    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Chunk]:
         """Values that cannot be read in place are converted to `dtype`."""
         raise InputError(f"holds {self.describe()}, where the model expects numbers")
 
@@ -94,15 +104,33 @@ class Family(Enum):
 
 
 @dataclass(slots=True)
-class Frame:
+class TableView:
     family: Family
     width: int
     names: Sequence[Any] | None
     rows: int | None  # None if the columns that are used decide it
-    column: Callable[[int], Column]
+    column: Callable[[int], Any]  # as its library holds it
+    reader: Callable[[Any], ColumnReader]
     # The columns at some positions as one array of numbers, or None unless that is cheaper.
     # The second argument allows columns of different types to take a common one.
     matrix: Callable[[Sequence[int], bool], NDArray[Any] | None] = lambda *_: None
+
+    def open(
+        self, positions: Mapping[int, int], spell: Callable[[int], str]
+    ) -> tuple[dict[int, ColumnReader], int]:
+        """A reader for each feature, from its position, and the number of rows that they share."""
+        readers, rows = {}, self.rows
+        for feature, position in positions.items():
+            try:
+                reader = readers[feature] = self.reader(self.column(position))
+                rows = reader.rows if rows is None else rows
+                if reader.rows != rows:
+                    raise InputError(f"has {reader.rows} rows, not {rows}")
+            except InputError as error:  # readers do not know their columns' names
+                raise InputError(f"{spell(feature)} {error}") from None
+        if rows is None:  # the model needs no column
+            rows = self.reader(self.column(0)).rows if self.width else 0
+        return readers, rows
 
 
 def is_small(rows: int, width: int) -> bool:
@@ -117,29 +145,29 @@ def picked(values: NDArray[Any], positions: Sequence[int]) -> NDArray[Any] | Non
     return values if positions == range(values.shape[1]) else values[:, positions]
 
 
-def run_of(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Run:
+def chunk_of(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> Chunk:
     """A flat array, whose type is in `KIND_OF`."""
     kind, address, stride = KIND_OF[values.dtype], values.ctypes.data, values.strides[0]
     if mask is None:
-        return Run(len(values), kind, address, stride, 0, 0, 0, values)
+        return Chunk(len(values), kind, address, stride, 0, 0, 0, values)
     if mask.shape != values.shape or mask.dtype != np.bool_:
         raise InputError("has a mask that does not fit its values")
     if not mask.strides[0]:  # which a descriptor would take for a bitmap
         mask = mask.copy()
     nulls = mask.ctypes.data, mask.strides[0]
-    return Run(len(values), kind, address, stride, *nulls, 0, (values, mask))
+    return Chunk(len(values), kind, address, stride, *nulls, 0, (values, mask))
 
 
-def arrow_run(dtype: DType, rows: int, offset: int, values: int, nulls: int, owner: Any) -> Run:
+def arrow_chunk(dtype: DType, rows: int, offset: int, values: int, nulls: int, owner: Any) -> Chunk:
     """An array in Arrow's layout, from the addresses of its buffers."""
     if dtype.kind == "b":
-        return Run(rows, BITS, values, 0, nulls, 0, offset, owner)
+        return Chunk(rows, BITS, values, 0, nulls, 0, offset, owner)
     size = dtype.itemsize
-    return Run(rows, KIND_OF[dtype], values + offset * size, size, nulls, 0, offset, owner)
+    return Chunk(rows, KIND_OF[dtype], values + offset * size, size, nulls, 0, offset, owner)
 
 
-def null_run(rows: int) -> Run:
-    return run_of(np.broadcast_to(np.float32(math.nan), rows))
+def null_chunk(rows: int) -> Chunk:
+    return chunk_of(np.broadcast_to(np.float32(math.nan), rows))
 
 
 def is_fragmented(rows: int, chunks: int) -> bool:

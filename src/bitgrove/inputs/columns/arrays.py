@@ -1,5 +1,6 @@
 """NumPy arrays as columns: of numbers, of text, or of Python objects."""
 
+import datetime
 import math
 from decimal import Decimal
 from numbers import Real
@@ -9,21 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.errors import InputError
-from bitgrove.inputs.tables.column import (
+from bitgrove.inputs.columns.base import (
     KIND_OF,
+    Chunk,
     Coded,
-    Column,
+    ColumnReader,
     DType,
     Family,
-    Frame,
     Holds,
     Labels,
-    Run,
+    TableView,
+    chunk_of,
     lineage,
-    run_of,
 )
 
 Mask = NDArray[np.bool_] | None
+
+_PANDAS_NULLS = ("pandas.NAType", "pandas.NaTType")
+_TIMES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
 
 
 def unmasked(array: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
@@ -38,43 +42,35 @@ def converted(values: NDArray[Any], dtype: DType) -> NDArray[Any]:
         return values.astype(dtype)
 
 
-def array_column(array: NDArray[Any]) -> Column:
+def array_column(array: NDArray[Any]) -> ColumnReader:
     if array.ndim != 1:
         raise InputError(f"has shape {array.shape}, where a column has one dimension")
-    return _flat_column(*unmasked(array))
+    values, mask = unmasked(array)
+    return (NumberColumn if values.dtype.kind in "biufmM" else ObjectColumn)(values, mask)
 
 
-def _flat_column(values: NDArray[Any], mask: Mask) -> Column:
-    return (NumberColumn if values.dtype.kind in "biuf" else ObjectColumn)(values, mask)
-
-
-def array_frame(array: NDArray[Any]) -> Frame:
+def array_view(array: NDArray[Any]) -> TableView:
     """A two-dimensional array."""
     rows, width = array.shape
     values, mask = unmasked(array)
-
-    def column(position: int) -> Column:
-        return _flat_column(values[:, position], None if mask is None else mask[:, position])
-
-    return Frame(Family.ARRAY, width, None, rows, column)
+    array = values if mask is None else np.ma.MaskedArray(values, mask)
+    return TableView(Family.ARRAY, width, None, rows, lambda k: array[:, k], array_column)
 
 
-def structured_frame(array: NDArray[Any]) -> Frame:
+def structured_view(array: NDArray[Any]) -> TableView:
     names = array.dtype.names or ()
     if array.ndim > 1:
         raise InputError(f"a structured array must have one dimension, not shape {array.shape}")
     flat = array.reshape(-1)
-    return Frame(
-        Family.PYTHON, len(names), names, len(flat), lambda k: array_column(flat[names[k]])
+    return TableView(
+        Family.PYTHON, len(names), names, len(flat), lambda k: flat[names[k]], array_column
     )
 
 
-class _ArrayColumn(Column):
+class _ArrayColumn(ColumnReader):
     def __init__(self, values: NDArray[Any], mask: Mask) -> None:
         self.values, self.mask, self.rows = values, mask, len(values)
-
-    def describe(self) -> str:
-        return f"values of type {self.values.dtype}"
+        self.type = values.dtype
 
     def _slice(self, start: int, stop: int) -> tuple[NDArray[Any], Mask]:
         if stop - start == self.rows:
@@ -83,23 +79,24 @@ class _ArrayColumn(Column):
 
 
 class NumberColumn(_ArrayColumn):
-    holds = Holds.NUMBERS
+    """Numbers, or times, which are counts of their unit."""
 
     def __init__(self, values: NDArray[Any], mask: Mask = None) -> None:
         super().__init__(values, mask)
         self.dtype, self.in_place = values.dtype, values.dtype in KIND_OF
+        self.holds = Holds.SYMBOLS if values.dtype.kind in "mM" else Holds.NUMBERS
 
     def is_plain_numpy(self) -> bool:
         return self.mask is None
 
-    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Chunk]:
         values, mask = self._slice(start, stop)
-        return [run_of(values if self.in_place else converted(values, dtype), mask)]
+        return [chunk_of(values if self.in_place else converted(values, dtype), mask)]
 
     def coded(self, start: int, stop: int, declared: bool) -> list[Coded]:
         values, mask = self._slice(start, stop)
         distinct = np.unique(values if mask is None else values[~mask])
-        return [(run_of(distinct.searchsorted(values), mask), Labels(distinct.tolist()))]
+        return [(chunk_of(distinct.searchsorted(values), mask), Labels(labels_of(distinct)))]
 
 
 class ObjectColumn(_ArrayColumn):
@@ -116,26 +113,21 @@ class ObjectColumn(_ArrayColumn):
         shown = values if mask is None else (v for v, m in zip(values, mask, strict=True) if not m)
         self.types = set(map(type, shown))
         held = set(map(_held_by, self.types))
-        if Holds.OTHER in held or Holds.TEXT in held:
-            self.holds = Holds.OTHER if Holds.OTHER in held else Holds.TEXT
+        if strange := held - {Holds.NUMBERS, Holds.NOTHING}:
+            self.holds = max(strange, key=lambda holds: holds.value)
+            self.type = min(cls.__name__ for cls in self.types if _held_by(cls) is self.holds)
         else:
             blank = Holds.NUMBERS not in held or all(map(is_null, values))
             self.holds = Holds.NOTHING if blank else Holds.NUMBERS
 
-    def describe(self) -> str:
-        if self.holds is Holds.TEXT:
-            return "text"
-        strange = sorted(cls.__name__ for cls in self.types if _held_by(cls) is Holds.OTHER)
-        return f"values of type {strange[0]}" if strange else super().describe()
-
-    def numbers(self, start: int, stop: int, dtype: DType) -> list[Run]:
+    def numbers(self, start: int, stop: int, dtype: DType) -> list[Chunk]:
         if self.holds not in (Holds.NUMBERS, Holds.NOTHING):
             return super().numbers(start, stop, dtype)
         items = self._items(start, stop)
         if any("pandas" in lineage(cls) for cls in self.types):  # NumPy knows None, but not NA
             items = [None if is_null(item) else item for item in items]
         try:
-            return [run_of(np.array(items, np.float64))]
+            return [chunk_of(np.array(items, np.float64))]
         except (OverflowError, ValueError) as error:
             raise InputError(f"holds a number that is not a float: {error}") from None
 
@@ -146,7 +138,7 @@ class ObjectColumn(_ArrayColumn):
         distinct = dict(zip(keys, items, strict=True))
         code_of = {key: code for code, key in enumerate(distinct)}
         codes = np.fromiter(map(code_of.__getitem__, keys), np.int32, len(keys))
-        return [(run_of(codes), Labels([_plain(item) for item in distinct.values()]))]
+        return [(chunk_of(codes), Labels([_plain(item) for item in distinct.values()]))]
 
     def _items(self, start: int, stop: int) -> list[Any]:
         values, mask = self._slice(start, stop)
@@ -156,18 +148,23 @@ class ObjectColumn(_ArrayColumn):
         return [None if hidden else item for item, hidden in zip(items, mask, strict=True)]
 
 
+def labels_of(values: NDArray[Any]) -> list[Any]:
+    """Times stay NumPy's, since `tolist` makes plain integers of nanoseconds."""
+    return list(values) if values.dtype.kind in "mM" else values.tolist()
+
+
 def is_null(item: Any) -> bool:
     return _is_nothing(type(item)) or bool(item != item)
 
 
 def _is_nothing(cls: type) -> bool:
-    return cls is type(None) or "pandas.NAType" in lineage(cls)
+    return cls is type(None) or not lineage(cls).isdisjoint(_PANDAS_NULLS)
 
 
 def _plain(item: Any) -> Any:
     if item is not None and is_null(item):
         return math.nan
-    return item.item() if isinstance(item, np.generic) else item
+    return item.item() if isinstance(item, np.generic) and not isinstance(item, _TIMES) else item
 
 
 def _held_by(cls: type) -> Holds:
@@ -175,6 +172,6 @@ def _held_by(cls: type) -> Holds:
         return Holds.NOTHING
     if issubclass(cls, str | bytes):
         return Holds.TEXT
-    if issubclass(cls, np.timedelta64):  # which counts as an integer
-        return Holds.OTHER
+    if issubclass(cls, _TIMES) or "pandas.Interval" in lineage(cls):
+        return Holds.SYMBOLS
     return Holds.NUMBERS if issubclass(cls, Real | Decimal | np.bool_) else Holds.OTHER

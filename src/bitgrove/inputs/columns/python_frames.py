@@ -1,34 +1,35 @@
 """Python's own containers: dicts of columns or of scalars, lists of rows, and records."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.errors import InputError
-from bitgrove.inputs.tables.arrays import ObjectColumn, array_column
-from bitgrove.inputs.tables.arrow_frames import ArrowColumn
-from bitgrove.inputs.tables.column import Column, Family, Frame, lineage, picked
-from bitgrove.inputs.tables.pandas_frames import pandas_column
-from bitgrove.inputs.tables.polars_frames import PolarsColumn
+from bitgrove.inputs.columns.arrays import ObjectColumn, array_column
+from bitgrove.inputs.columns.arrow import ArrowColumn
+from bitgrove.inputs.columns.base import ColumnReader, Family, TableView, lineage, picked
+from bitgrove.inputs.columns.pandas_frames import pandas_column
+from bitgrove.inputs.columns.polars_frames import PolarsColumn
 
 _PLAIN_NUMBERS = {float, int, bool, np.float64}
 
 
-def array_of(items: Any) -> NDArray[Any]:
+def array_of(items: Any, as_objects: bool = False) -> NDArray[Any]:
     """As NumPy converts a list, except that numbers beside text stay numbers."""
     try:
         if isinstance(items, list | tuple) and items and hasattr(items[0], "filled"):
             return np.ma.array(items)  # which keeps the masks of its rows
         array = np.asarray(items)
-        mixed = array.dtype.kind in "US" and isinstance(items, Sequence)
+        mixed = (as_objects or array.dtype.kind in "US") and isinstance(items, Sequence)
         return np.array(items, object) if mixed else array
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot be read as an array with rows of one length: {error}") from None
 
 
-def named_frame(names: Sequence[Any], values: Sequence[Any]) -> Frame:
+def named_view(names: Sequence[Any], values: Sequence[Any]) -> TableView:
     """Each value is a column, or all that are used are scalars, which make one row."""
 
     def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
@@ -37,38 +38,45 @@ def named_frame(names: Sequence[Any], values: Sequence[Any]) -> Frame:
             return None
         return picked(np.array([row]), range(len(row)))
 
-    return Frame(Family.PYTHON, len(names), names, None, lambda k: _column_of(values[k]), matrix)
+    return TableView(Family.PYTHON, len(names), names, None, values.__getitem__, column_of, matrix)
 
 
 def as_record(row: Any) -> Mapping[Any, Any] | None:
-    """None unless a row names its values."""
+    """None unless it is a mapping, a named tuple or a dataclass."""
     if isinstance(row, Mapping):
         return row
     if isinstance(row, tuple) and hasattr(row, "_fields"):
         return dict(zip(row._fields, row, strict=True))
-    if "pandas.Series" in lineage(type(row)) and row.index.is_unique:
-        return dict(row.items())
+    if is_dataclass(type(row)):
+        return {field.name: getattr(row, field.name) for field in fields(row)}
     return None
 
 
-def records_frame(rows: Sequence[Any]) -> Frame:
+def as_named_row(row: Any) -> Mapping[Any, Any] | None:
+    """In a list of rows, a Series is a record too."""
+    is_series = "pandas.Series" in lineage(type(row)) and row.index.is_unique
+    return dict(row.items()) if is_series else as_record(row)
+
+
+def records_view(rows: Sequence[Any]) -> TableView:
     """The first record gives the names."""
-    records = [record for record in map(as_record, rows) if record is not None]
+    records = [record for record in map(as_named_row, rows) if record is not None]
     if len(records) != len(rows):
         raise InputError("the list mixes dicts with other kinds of row")
     names = list(records[0])
 
-    def column(position: int) -> Column:
+    def column(position: int) -> list[Any]:
         name = names[position]
         for row, record in enumerate(records):
             if name not in record:
                 raise InputError(f"is missing from row {row}")
-        return _column_of([record[name] for record in records])
+        return [record[name] for record in records]
 
-    return Frame(Family.PYTHON, len(names), names, len(records), column)
+    return TableView(Family.PYTHON, len(names), names, len(records), column, column_of)
 
 
-def _column_of(value: Any) -> Column:
+def column_of(value: Any) -> ColumnReader:
+    """The reader for any library's column, or for a scalar as a column of one row."""
     classes = lineage(type(value))
     if isinstance(value, np.ndarray | np.number):
         return array_column(np.atleast_1d(value))

@@ -5,7 +5,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_void_p
 from typing import Any
 
 from bitgrove.errors import InputError
-from bitgrove.inputs.tables.column import DType, Run, arrow_run
+from bitgrove.inputs.columns.base import Chunk, DType, arrow_chunk
 
 _pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -37,11 +37,11 @@ class _Stream(ctypes.Structure):
     _fields_ = (("get_schema", c_void_p), ("get_next", CFUNCTYPE(c_int, c_void_p, c_void_p)))
 
 
-def exported_runs(column: Any, dtype: DType, rows: int) -> list[Run]:
+def exported_chunks(column: Any, dtype: DType, rows: int) -> list[Chunk]:
     """The chunks of a column that is known to hold `rows` numbers of this type."""
     capsule = column.__arrow_c_stream__()
     address = _pointer_in(capsule, b"arrow_array_stream")
-    get_next, runs = _Stream.from_address(address).get_next, []
+    get_next, chunks = _Stream.from_address(address).get_next, []
     while rows > 0:
         array = _Array()
         if get_next(address, ctypes.addressof(array)) or array.n_buffers != 2:
@@ -49,6 +49,6 @@ def exported_runs(column: Any, dtype: DType, rows: int) -> list[Run]:
         if length := array.length:
             nulls, values = array.buffers[:2]
             nulls = nulls if array.null_count else 0
-            runs.append(arrow_run(dtype, length, array.offset, values, nulls, array))
+            chunks.append(arrow_chunk(dtype, length, array.offset, values, nulls, array))
             rows -= length
-    return runs
+    return chunks

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.errors import InputError
-from bitgrove.inputs.tables.arrays import converted
-from bitgrove.inputs.tables.column import KIND_OF, DType
-from bitgrove.inputs.tables.schema import Schema
-from bitgrove.inputs.tables.table import Piece, Table, read_as, spans
+from bitgrove.forest.trained import InputRules
+from bitgrove.inputs.columns.arrays import converted
+from bitgrove.inputs.columns.base import KIND_OF, DType
+from bitgrove.inputs.tables import BoundTable, TablePiece, read_as, spans
 from bitgrove.loops.types import Type
 from bitgrove.runtime.native import Arguments
 from bitgrove.traversal.sources import Source
@@ -19,19 +19,22 @@ from bitgrove.traversal.sources.sparse import BAD_OFFSETS, SparseSource
 _INT64 = np.dtype(np.int64)
 
 
-class SparseTable(Table):
+class SparseTable(BoundTable):
     """Compressed rows. The kernel checks their offsets and indices, so only lengths are here."""
 
-    def __init__(self, matrix: Any, schema: Schema) -> None:
-        if schema.rules.absent is None or schema.coders:
-            raise InputError("this model takes no sparse input; pass a dense table")
+    def __init__(
+        self, matrix: Any, width: int, type: Type, rules: InputRules, keeps_edge: NDArray[np.bool_]
+    ) -> None:
         if matrix.ndim > 2:
             raise InputError(f"expected rows of columns, not shape {matrix.shape}")
         if matrix.dtype.kind not in "biuf":
             raise InputError(f"the sparse matrix holds {matrix.dtype}, not real numbers")
-        schema.check_width(matrix.shape[-1])
-        self.schema, self.rows = schema, matrix.shape[0] if matrix.ndim == 2 else 1
-        self.type = schema.array_type(matrix.dtype)
+        if matrix.shape[-1] != width:
+            raise InputError(
+                f"the model takes {width} columns, but the table has {matrix.shape[-1]}"
+            )
+        self.rows, self.width = matrix.shape[0] if matrix.ndim == 2 else 1, width
+        self.type, self.rules, self.keeps_edge = type, rules, keeps_edge
 
         matrix = matrix if matrix.format == "csr" else _compressed_rows(matrix)
         self.parts = offsets, indices, values = matrix.indptr, matrix.indices, matrix.data
@@ -45,20 +48,20 @@ class SparseTable(Table):
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
-        return (self.parts[2].dtype,) * self.schema.width
+        return (self.parts[2].dtype,) * self.width
 
     def source(self, vector_bytes: int) -> Source:
         own = [part.dtype for part in self.parts]
         types: Iterable[Type] = map(read_as, own if self.in_place else self._converted_types)
         offset_type, index_type, value_type = types
-        sums = self.schema.rules.casts_sum_duplicates and own[2] != np.float32
+        sums = self.rules.casts_sum_duplicates and own[2] != np.float32
         return SparseSource(offset_type, index_type, value_type, sums)
 
     @property
     def _converted_types(self) -> tuple[DType, DType, DType]:
         return _INT64, _INT64, self.type.dtype
 
-    def pieces(self) -> Iterable[Piece]:
+    def pieces(self) -> Iterable[TablePiece]:
         if self.in_place:
             return [(0, self.rows, self._arguments(*self.parts))] if self.rows else []
         per_row = 1 + 2 * len(self.parts[2]) / max(self.rows, 1)
@@ -80,8 +83,8 @@ class SparseTable(Table):
             "indices": indices,
             "values": values,
             "n_entries": len(values),
-            "absent": self.schema.rules.absent,
-            "keeps_edge": self.schema.keeps_edge,
+            "absent": self.rules.absent,
+            "keeps_edge": self.keeps_edge,
         }
 
 

@@ -1,0 +1,225 @@
+"""Column coders: each turns a column's distinct values into the numbers that trees test.
+
+They are values, so a kernel that codes a column twice in one way does the work once.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import accumulate, pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgrove.errors import InputError
+from bitgrove.forest.preprocessing.coders import UNKNOWN, Coder, Symbol, Vocabulary, as_word
+from bitgrove.forest.trained import Categories
+from bitgrove.inputs.columns.arrays import is_null
+from bitgrove.inputs.columns.base import Labels
+from bitgrove.inputs.names import shown
+from bitgrove.lazy import cached_property
+
+# The code of a value that may not be scored. Coders do not raise, since a kernel shows them the
+# labels of all its columns at once.
+REFUSED = -float(np.finfo(np.float64).max)
+
+_FLOAT32_INTEGERS = 1 << 24
+# What CatBoost takes for a number, and for a missing one.
+_NUMBER = re.compile(r" *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NO_NUMBER = re.compile(
+    r"|-|-?(nan|NaN|1\.#IND|1\.#QNAN)|NAN|N[Aa]|na|#?N/A|n/a|#NA|#N/A N/A|NULL|[Nn](ull|one)"
+)
+
+
+class ColumnCoder:
+    words: Sequence[Any] = ()  # the values that it knows
+    unknown = REFUSED  # the code of any other
+    complaint = ""  # about a column with a refused value, which fills the gap; if it refuses any
+    needs_declared = False  # whether categories that no row uses matter
+
+    def code(self, value: Any) -> float:
+        raise NotImplementedError
+
+    def __call__(self, values: Sequence[Any]) -> NDArray[np.float64]:
+        return np.fromiter(map(self.code, values), np.float64, len(values))
+
+    def meanings(self, labels: Labels, null: float | None) -> NDArray[np.float64]:
+        """A number for each code of a chunk, and then one for null."""
+        numbers = np.append(self._declared(labels.values), self.code(null))
+        if self.complaint and REFUSED in numbers:
+            refused = labels.values[int(np.argmax(numbers == REFUSED))]
+            raise InputError(self.complaint.format(shown(refused)))
+        if labels.codes is None:
+            return numbers
+        meanings = np.full(int(labels.codes.max(initial=0)) + 2, numbers[-1])
+        meanings[labels.codes] = numbers[:-1]
+        return meanings
+
+    @property
+    def vague_complaint(self) -> str:
+        """For a kernel, which cannot say which value it met."""
+        named = self.complaint.replace("the category {}, which", "a category that")
+        return named.replace(" such as {},", "")
+
+    def _declared(self, labels: Sequence[Any]) -> NDArray[Any]:
+        """The codes of one column's whole list of labels."""
+        return self(labels)
+
+    @property
+    def fits_float32(self) -> bool:
+        return 0 < len(self.words) <= _FLOAT32_INTEGERS
+
+    @property
+    def expects_text(self) -> bool:
+        return any(isinstance(word, str) for word in self.words[:1])
+
+    @cached_property
+    def knows_symbols(self) -> bool:
+        return any(isinstance(word, Symbol) for word in self.words)
+
+    @cached_property
+    def positions(self) -> Mapping[Any, float]:
+        return {word: float(position) for position, word in enumerate(self.words)}
+
+
+class ByValue(ColumnCoder):
+    """A value's position among the categories of training."""
+
+    def __init__(self, words: Categories, refuses_unknown: bool) -> None:
+        self.words, self.needs_declared = words, refuses_unknown
+        self.unknown = REFUSED if refuses_unknown else math.nan
+        self.complaint = "has the category {}, which was not seen in training" * refuses_unknown
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByValue) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(len(self.words))
+
+    @property
+    def _key(self) -> object:
+        return self.words, self.complaint
+
+    def code(self, value: Any) -> float:
+        code = self.positions.get(as_word(value))
+        return code if code is not None else math.nan if is_null(value) else self.unknown
+
+
+@dataclass(frozen=True)
+class Damaged(ColumnCoder):
+    """Matches what is left of a list that XGBoost stored before 3.4.
+
+    It counted a pandas column's words in characters, and kept that many bytes. So Berlin, São Paulo
+    and Zürich leave "BerlinSão PauloZüri" with the offsets 0, 6, 15 and 21: two whole words, and
+    the start and length of a third. An Arrow column was counted in bytes and is whole, but the file
+    does not say which it had. A word matches if the two readings give it just one code.
+    """
+
+    text: bytes = b""
+    offsets: tuple[int, ...] = (0,)
+
+    needs_declared, expects_text = True, True
+    complaint = (
+        "has the category {}, which is not in what is left of a list that was stored damaged; "
+        "pass the codes of training as numbers, or train with a newer library"
+    )
+
+    def code(self, value: Any) -> float:
+        if not isinstance(value, str):
+            return math.nan if is_null(value) else REFUSED
+        whole, starts = self._remains
+        codes = set(whole.get(value, ()))
+        if not codes:
+            # A word that is lost altogether could be any of its length, so it only casts doubt.
+            alike = [
+                k for k, (start, n) in starts.items() if n == len(value) and value.startswith(start)
+            ]
+            codes = set(alike) if any(starts[k][0] for k in alike) else codes
+        return float(codes.pop()) if len(codes) == 1 else REFUSED
+
+    def _declared(self, labels: Sequence[Any]) -> NDArray[Any]:
+        """A list that would be damaged in just this way is that of training."""
+        if all(isinstance(label, str) for label in labels):
+            offsets = tuple(accumulate(map(len, labels), initial=0))
+            text = "".join(labels).encode(errors="replace")
+            if offsets == self.offsets and text.startswith(self.text):
+                return np.arange(len(labels))
+        return self(labels)
+
+    @cached_property
+    def _remains(self) -> tuple[dict[str, set[int]], dict[int, tuple[str, int]]]:
+        """The codes of whole words, and by code the start and length of the others."""
+        spans, characters = list(pairwise(self.offsets)), self.text.decode(errors="ignore")
+        whole: dict[str, set[int]] = {}
+        starts = {}
+        for code, (start, stop) in enumerate(spans):
+            if stop <= len(characters):
+                whole.setdefault(characters[start:stop], set()).add(code)
+            else:
+                starts[code] = characters[start:], stop - start
+        by_bytes = [self.text[start:stop].decode(errors="replace") for start, stop in spans]
+        if "\ufffd" not in "".join(by_bytes):
+            for code, word in enumerate(by_bytes):
+                whole.setdefault(word, set()).add(code)
+        return whole, starts
+
+
+@dataclass(frozen=True)
+class Preprocessed(ColumnCoder):
+    """The coder of a pipeline or of CatBoost, whose own steps deal with what is unknown."""
+
+    coder: Coder
+
+    unknown = UNKNOWN
+
+    def __post_init__(self) -> None:
+        vars(self)["words"] = self.coder.words if isinstance(self.coder, Vocabulary) else ()
+
+    def code(self, value: Any) -> float:
+        return self.coder.code(value)
+
+
+@dataclass(frozen=True)
+class OwnValues(ColumnCoder):
+    """The numbers that a column's values are. One that `parses` reads them as CatBoost does."""
+
+    parses: bool = False
+
+    def __post_init__(self) -> None:
+        dates = "; times must be in nanoseconds" * self.parses
+        vars(self)["complaint"] = (
+            "holds text or times, such as {}, where the model expects numbers" + dates
+        )
+
+    def code(self, value: Any) -> float:
+        if is_null(value):
+            return math.nan
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            is_count = self.parses and np.datetime_data(value.dtype) == ("ns", 1)
+            return float(value.astype(np.int64)) if is_count else REFUSED
+        if self.parses and isinstance(value, str | bytes):
+            text = value if isinstance(value, str) else value.decode(errors="replace")
+            if _NO_NUMBER.fullmatch(text):
+                return math.nan
+            return float(text) if _NUMBER.fullmatch(text) else REFUSED
+        try:
+            return float(value) if isinstance(value, Real | Decimal | np.bool_) else REFUSED
+        except OverflowError:
+            return REFUSED
+
+
+@dataclass(frozen=True)
+class OwnCodes(ColumnCoder):
+    """The codes that a column itself gives its categories."""
+
+    needs_declared = True
+
+    def code(self, value: Any) -> float:
+        return math.nan
+
+    def _declared(self, labels: Sequence[Any]) -> NDArray[Any]:
+        return np.arange(len(labels))
