@@ -19,7 +19,7 @@ from bitgrove.errors import InputError
 from bitgrove.forest.preprocessing.coders import UNKNOWN, Coder, Symbol, Vocabulary, as_word
 from bitgrove.forest.trained import Categories
 from bitgrove.inputs.columns.arrays import is_null
-from bitgrove.inputs.columns.base import Labels
+from bitgrove.inputs.columns.base import ColumnReader, Holds, Labels
 from bitgrove.inputs.names import shown
 from bitgrove.lazy import cached_property
 
@@ -47,9 +47,12 @@ class ColumnCoder:
     def __call__(self, values: Sequence[Any]) -> NDArray[np.float64]:
         return np.fromiter(map(self.code, values), np.float64, len(values))
 
-    def meanings(self, labels: Labels, null: float | None) -> NDArray[np.float64]:
+    def meanings(self, labels: Labels, column: ColumnReader) -> NDArray[np.float64]:
         """A number for each code of a chunk, and then one for null."""
-        numbers = np.append(self._declared(labels.values), self.code(null))
+        is_declared = column.holds is Holds.CATEGORIES and labels.codes is None
+        numbers = np.empty(len(labels.values) + 1)
+        numbers[:-1] = self._declared(labels.values) if is_declared else self(labels.values)
+        numbers[-1] = self.code(column.null)
         if self.complaint and REFUSED in numbers:
             refused = labels.values[int(np.argmax(numbers == REFUSED))]
             raise InputError(self.complaint.format(shown(refused)))
@@ -66,7 +69,7 @@ class ColumnCoder:
         return named.replace(" such as {},", "")
 
     def _declared(self, labels: Sequence[Any]) -> NDArray[Any]:
-        """The codes of one column's whole list of labels."""
+        """The codes of a categorical column's own list of categories."""
         return self(labels)
 
     @property
@@ -107,6 +110,10 @@ class ByValue(ColumnCoder):
     def code(self, value: Any) -> float:
         code = self.positions.get(as_word(value))
         return code if code is not None else math.nan if is_null(value) else self.unknown
+
+    def __call__(self, values: Sequence[Any]) -> NDArray[np.float64]:
+        known = self.positions  # which most values are, and need no call
+        return np.array([known[v] if v in known else self.code(v) for v in values], np.float64)
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ class _Descriptors:
         latest, table = None, (0, 0)
         for chunk, labels in column.coded(start, stop, coder.needs_declared):
             if labels is not latest:  # neighbouring chunks often share theirs
-                meanings = coder.meanings(labels, column.null)
+                meanings = coder.meanings(labels, column)
                 latest, table = labels, (meanings.ctypes.data, len(meanings) - 1)
                 self.owners.append(meanings)
             self.add(chunk, *table)

@@ -163,6 +163,7 @@ def _coded(x: Term, coder: ColumnCoder, name: str) -> tuple[Term, list[tuple[g.N
 
 def _looked_up(x: Term, coder: ColumnCoder) -> Term:
     """Numbers or times, matched by value."""
+    known: dict[Any, Any]
     if x.unit:
         known = {_count(word, x.unit): word for word in coder.words}
     else:

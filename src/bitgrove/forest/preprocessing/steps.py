@@ -114,14 +114,18 @@ class Arithmetic(Step):
     function: str
     operands: NDArray[np.float64]
     operands_rounded: bool = False  # whether they take the column's type first
+    operands_single: bool | None = None  # whether they were float32 or less; unknown in older files
 
     def apply(self, ops: Operations, columns: list[Column]) -> list[Column]:
         results = []
         for (x, dtype), operand in zip(columns, self.operands, strict=True):
-            if dtype == np.float16:
-                raise InputError("arithmetic in float16 is not supported; pass float32 or float64")
             operand = _stored_as(operand, dtype) if self.operands_rounded else operand
-            results.append(_rounded(ops, ops.apply(getattr(np, self.function), x, operand), dtype))
+            x = ops.apply(getattr(np, self.function), x, operand)
+            if dtype == np.float16:
+                if self.operands_single is None:
+                    raise InputError("this saved model cannot scale float16; pass float32")
+                x = _as_half(ops, _rounded(ops, x, _SINGLE).values if self.operands_single else x)
+            results.append(_rounded(ops, x, dtype))
         return results
 
     def width(self, given: int, limit: int) -> int:
@@ -275,6 +279,19 @@ class Statistics(Step):
 
 def _rounded(ops: Operations, x: Values, dtype: np.dtype[Any]) -> Column:
     return Column(ops.cast(ops.cast(x, _SINGLE), _DOUBLE) if dtype == _SINGLE else x, dtype)
+
+
+def _as_half(ops: Operations, x: Values) -> Values:
+    """Rounds to float16, by adding and taking away a number whose last place is float16's."""
+    f, double = ops.apply, np.float64
+    size = f(np.minimum, f(np.maximum, f(np.absolute, x), double(2**-14)), double(2**16))
+    # Rump's way to the power of two at or below a number.
+    spread = f(np.multiply, size, double(2**52 + 1))
+    power = f(np.subtract, spread, f(np.multiply, spread, double(1 - 2**-53)))
+    shift = f(np.multiply, power, double(1.5 * 2**42))
+    half = f(np.subtract, f(np.add, x, shift), shift)
+    overflows = f(np.greater, f(np.absolute, half), double(np.finfo(np.float16).max))
+    return ops.where(overflows, f(np.multiply, half, double(math.inf)), half)
 
 
 def _stored_as(value: np.float64, dtype: np.dtype[Any]) -> np.float64:

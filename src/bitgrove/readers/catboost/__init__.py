@@ -15,10 +15,10 @@ from bitgrove.readers.catboost.contents import Contents
 from bitgrove.readers.catboost.features import read_features
 from bitgrove.readers.catboost.json_format import parse_document
 from bitgrove.readers.document import Document
-from bitgrove.readers.objects import is_a
+from bitgrove.readers.objects import is_a, serialised
 from bitgrove.readers.thresholds import just_above
 
-_RULES = InputRules(categories_as_values=True)
+_RULES = InputRules(categories_as_values=True, parses_numbers=True, ignores_last_columns=True)
 
 
 def read_object(source: Any) -> TrainedModel:
@@ -26,7 +26,7 @@ def read_object(source: Any) -> TrainedModel:
         raise ArgumentTypeError(f"CatBoost's {type(source).__name__} is not a model")
     if not source.is_fitted():
         raise ModelError(f"the {type(source).__name__} is not fitted")
-    contents = parse_cbm(source._serialize_model())
+    contents = parse_cbm(serialised("CatBoost", source._serialize_model))
     model = _read(contents)
     raw = model.methods["predict_raw"]
     methods, labels = {"predict_raw": raw, "predict": raw}, np.array(source.classes_)

@@ -84,6 +84,7 @@ def parse_cbm(data: bytes) -> Contents:
             name=each.text(4),
             borders=each.array(3, "<f4"),
             nan_is_above=each.number(5, "b") == _NAN_AS_TRUE,
+            number=each.number(1, "i", -1),
         )
         for each in model.tables(_Field.FLOATS)
     ]
@@ -121,11 +122,12 @@ def _categoricals(model: Table) -> list[CategoricalFeature]:
     listed = model.tables(_Field.ONE_HOTS)
     one_hots = {each.number(0, "i", -1): each.array(1, "<i4") for each in listed}
     features = model.tables(_Field.CATEGORICALS)
-    if list(one_hots) != [k for k in range(len(features)) if k in one_hots]:
+    numbers = [each.number(0, "i", -1) for each in features]
+    if list(one_hots) != [k for k in numbers if k in one_hots]:
         raise ModelError("the model's one-hot features are out of range or out of order")
     return [
-        CategoricalFeature(each.number(1, "i", -1), each.text(2), one_hots.get(k, np.zeros(0)))
-        for k, each in enumerate(features)
+        CategoricalFeature(each.number(1, "i", -1), each.text(2), one_hots.get(k, np.zeros(0)), k)
+        for k, each in zip(numbers, features, strict=True)
     ]
 
 

@@ -24,12 +24,14 @@ class FloatFeature(NamedTuple):
     name: str
     borders: NDArray[np.float32]
     nan_is_above: bool
+    number: int  # among the features of its kind, counting any that were dropped
 
 
 class CategoricalFeature(NamedTuple):
     column: int
     name: str
     one_hot: NDArray[Any]  # the hashes that have a test of their own
+    number: int
 
 
 class Combination(NamedTuple):

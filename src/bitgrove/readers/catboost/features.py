@@ -1,6 +1,7 @@
 """The features that the trees test: floats as they are, then one-hot flags, then CTRs."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
@@ -21,9 +22,15 @@ from bitgrove.forest.preprocessing.steps import (
     OneHot,
     Statistics,
 )
-from bitgrove.readers.catboost.contents import Combination, Contents, Ctr
+from bitgrove.readers.catboost.contents import (
+    CategoricalFeature,
+    Combination,
+    Contents,
+    Ctr,
+    FloatFeature,
+)
 
-_Feature = TypeVar("_Feature")
+_Feature = TypeVar("_Feature", FloatFeature, CategoricalFeature)
 
 
 class Features(NamedTuple):
@@ -37,17 +44,21 @@ class Features(NamedTuple):
 
 
 def read_features(contents: Contents) -> Features:
-    inputs = sorted(
-        [each[:2] for each in contents.floats] + [each[:2] for each in contents.categoricals]
-    )
-    if not inputs or [column for column, _ in inputs] != list(range(len(inputs))):
+    listed = [(each.column, each.name) for each in contents.floats]
+    listed += [(each.column, each.name) for each in contents.categoricals]
+    inputs = dict(listed)
+    if not inputs or len(inputs) < len(listed) or min(inputs) < 0:
         raise ModelError("the model's features do not take each column once")
-    names = tuple(name or str(column) for column, name in inputs)
+    count = max(inputs) + 1
+    limits.check_limit(count, limits.MAX_FEATURES, "features")
+    names = tuple(inputs.get(column) or str(column) for column in range(count))
+    is_named = names != tuple(map(str, range(count)))
     tests = [(each.column, each.borders, each.nan_is_above) for each in contents.floats]
 
-    count = len(inputs)
-    branches = [Branch(tuple(range(count)))]
-    for column, _, hashes in contents.categoricals:
+    # `drop_unused_features` leaves gaps. Another column fills each, so that a table may lack them.
+    filler = min(inputs)
+    branches = [Branch(tuple(column if column in inputs else filler for column in range(count)))]
+    for column, _, hashes, _ in contents.categoricals:
         complaint = f"categorical column {names[column]} has a value that is not text or an integer"
         codes = LookUp(hashes.astype(np.float64), np.arange(float(len(hashes))), -1.0)
         steps = Forbid(math.nan, complaint), codes, OneHot(len(hashes))
@@ -66,14 +77,14 @@ def read_features(contents: Contents) -> Features:
     tests += [(places[number], ctr.borders, False) for number, ctr in enumerate(contents.ctrs)]
 
     preprocessing = None
-    if len(branches) > 1:
+    if len(branches) > 1 or (is_named and len(inputs) < len(names)):
         coders = {each.column: TextHash() for each in contents.categoricals}
-        preprocessing = Preprocessing(len(inputs), (Join(tuple(branches)),), coders)
+        preprocessing = Preprocessing(len(names), (Join(tuple(branches)),), coders)
         preprocessing.validate(count)
     sizes = [len(borders) for _, borders, _ in tests]
     return Features(
         count,
-        None if names == tuple(map(str, range(len(names)))) else names,
+        names if is_named else None,
         preprocessing,
         np.repeat(np.array([feature for feature, _, _ in tests], np.int64), sizes),
         np.concatenate([np.zeros(0, np.float32), *(borders for _, borders, _ in tests)]),
@@ -127,6 +138,7 @@ def _values(ctr: Ctr) -> NDArray[np.float32]:
 
 
 def _nth(features: Sequence[_Feature], number: int) -> _Feature:
-    if not 0 <= number < len(features):
+    at = bisect_left(features, number, key=lambda feature: feature.number)
+    if at == len(features) or features[at].number != number:
         raise ModelError(f"a CTR's feature is out of range: {number}")
-    return features[number]
+    return features[at]

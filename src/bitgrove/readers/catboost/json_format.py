@@ -100,12 +100,14 @@ def _float_feature(feature: Document) -> FloatFeature:
         feature.get("feature_id", "").text(),
         np.zeros(0, np.float32) if borders.value is None else borders.singles(),
         feature.get("nan_value_treatment", "AsIs").text() == "AsTrue",
+        feature["feature_index"].integer(),
     )
 
 
 def _categorical(feature: Document) -> CategoricalFeature:
     name, one_hot = feature.get("feature_id", "").text(), feature.get("values", []).integers()
-    return CategoricalFeature(feature["flat_feature_index"].integer(), name, one_hot)
+    column, number = feature["flat_feature_index"].integer(), feature["feature_index"].integer()
+    return CategoricalFeature(column, name, one_hot, number)
 
 
 def _ctr(ctr: Document, document: Document, counts: dict[str, Counts]) -> Ctr:

@@ -1,5 +1,6 @@
 """LightGBM: text files, boosters and the scikit-learn wrappers."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from bitgrove.readers.document import load_json
 from bitgrove.readers.lightgbm.objectives import parse_objective
 from bitgrove.readers.lightgbm.text import Block, parse_text
 from bitgrove.readers.lightgbm.trees import read_forest
-from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.objects import is_a, require_fitted, serialised
 
 _VERSIONS = (b"v2", b"v3", b"v4")
 _RULES = InputRules(
@@ -75,14 +76,16 @@ def read_text(data: bytes, slope: float | None = None) -> TrainedModel:
         _RULES,
         classes=np.arange(max(2, n_groups)) if objective.classifies else None,
         feature_names=_feature_names(header, n_features),
-        categories_in_order=_categories(text.categories),
+        categories_in_order=(lists := _categories(text.categories)),
+        code_ranges=_code_ranges(header, n_features) if lists else {},
     )
 
 
 def _read_booster(booster: Any) -> TrainedModel:
     # Text keeps six digits of the sigmoid's slope. A booster still in training uses them all.
     slope = booster.params.get("sigmoid") if hasattr(booster, "train_set") else None
-    return read_text(booster.model_to_string().encode(), None if slope is None else float(slope))
+    text = serialised("LightGBM", booster.model_to_string)
+    return read_text(text.encode(), None if slope is None else float(slope))
 
 
 def _feature_names(header: Block, n_features: int) -> tuple[str, ...] | None:
@@ -93,6 +96,17 @@ def _feature_names(header: Block, n_features: int) -> tuple[str, ...] | None:
     if len(names) != n_features:
         header.refuse(f"has {len(names)} feature_names for {n_features} features")
     return None if all(name == f"Column_{i}" for i, name in enumerate(names)) else names
+
+
+def _code_ranges(header: Block, n_features: int) -> dict[int, tuple[int, bool]]:
+    """A feature's info is "[least:most]", or its categories, or "none" if it cannot be split."""
+    ranges = {}
+    for feature, info in enumerate(header.fields.get("feature_infos", b"").split()[:n_features]):
+        if re.fullmatch(rb"\[\d{1,9}:\d{1,9}\]|(-1|\d{1,9})(:-1|:\d{1,9})*", info):
+            ranges[feature] = max(map(int, info.strip(b"[]").split(b":"))), info[:1] != b"["
+        elif info == b"none":
+            ranges[feature] = -1, False
+    return ranges
 
 
 def _categories(text: bytes) -> tuple[Categories, ...] | None:

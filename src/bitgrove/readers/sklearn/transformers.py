@@ -161,7 +161,8 @@ def _as_floats(user: Any, flow: Flow) -> None:
 
 
 def _apply(flow: Flow, function: str, operands: ArrayLike, rounded: bool = False) -> None:
-    flow.compute(Arithmetic(function, np.full(len(flow.origins), operands, np.float64), rounded))
+    values = np.full(len(flow.origins), operands, np.float64)
+    flow.compute(Arithmetic(function, values, rounded, np.asarray(operands).dtype.itemsize < 8))
 
 
 # By the name of a transformer's class, or of one of its ancestors.

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from bitgrove.errors import UnsupportedError
-from bitgrove.forest.preprocessing.coders import Word
+from bitgrove.forest.preprocessing.coders import Word, as_word
 
 
 def plain_words(values: Iterable[Any]) -> list[Word]:
     words = []
     for value in values:
         is_plain = isinstance(value, np.generic) and value.dtype.kind in "biufU"
-        word = value.item() if is_plain else value
-        if not isinstance(word, str | int | float | None):
+        word = value.item() if is_plain else as_word(value)
+        if not isinstance(word, Word):
             raise UnsupportedError(f"a category of type {type(word).__name__} is not supported")
         words.append(word)
     return words

@@ -31,6 +31,8 @@ def read_object(source: Any) -> TrainedModel:
     attributes = document["learner"].get("attributes", {})
     rounds = attributes["best_iteration"].integer() + 1 if "best_iteration" in attributes else None
     model = read_document(document, rounds, math.nan if source.missing is None else source.missing)
+    if is_a(source, "XGBRanker"):  # whatever its objective
+        model = replace(model, rules=replace(model.rules, group_column="qid"))
     if not is_a(source, "XGBClassifier"):
         methods = {name: model.methods[name] for name in ("predict", "predict_raw")}
         return replace(model, methods=methods, classes=None)
@@ -61,14 +63,16 @@ def read_document(
     forest = read_forest(model, weights, n_features, base, rounds, missing)
     methods = objectives.booster_methods(objective, n_groups, version)
     n_classes = n_groups if objective.startswith("multi:") else 2
+    categories, damaged = _categories(model.get("cats", {}).get("enc", []), n_features, version)
     return TrainedModel(
         "xgboost",
         forest,
         methods,
-        InputRules(absent=math.nan),
+        InputRules(absent=math.nan, group_column="qid" if objective.startswith("rank:") else None),
         classes=np.arange(n_classes) if "predict_proba" in methods else None,
         feature_names=_feature_names(learner.get("feature_names", []), n_features),
-        categories=_categories(model.get("cats", {}).get("enc", []), n_features, version),
+        categories=categories,
+        damaged_categories=damaged,
         leaf_id_type=np.dtype(np.float32),
         leaf_id_shape=() if forest.n_trees == 1 else None,
     )
@@ -106,8 +110,10 @@ def _feature_names(names: Document, n_features: int) -> tuple[str, ...] | None:
 
 def _categories(
     encodings: Document, n_features: int, version: tuple[int, ...]
-) -> dict[int, Categories | None]:
+) -> tuple[dict[int, Categories | None], dict[int, tuple[bytes, tuple[int, ...]]]]:
+    """Each feature's list, and what is left of those that are damaged."""
     categories: dict[int, Categories | None] = {}
+    damaged = {}
     for feature, encoding in enumerate(_per_feature(encodings, n_features)):
         values = encoding["values"].integers()
         if "offsets" not in encoding:
@@ -119,7 +125,9 @@ def _categories(
             names = tuple(text[a:b].decode(errors="replace") for a, b in pairwise(offsets))
             sound = text.isascii() or version >= _FIRST_WITH_SOUND_TEXT
             categories[feature] = names if sound else None
-    return categories
+            if not sound:
+                damaged[feature] = text, tuple(offsets)
+    return categories, damaged
 
 
 def _whole_categories(type_code: int, values: list[int]) -> Categories:
