@@ -68,6 +68,8 @@ def test_catboost_takes_integer_and_boolean_categories():
     for table in frame, frame.astype({"shop": "category"}), pl.from_pandas(frame), as_dict(frame):
         agree(source, table, expected)
     assert in_kernel(model)(dict(zip(frame, rows[1], strict=True))) == expected[1]
+    inner = in_kernel(model)
+    assert_same(bg.kernel(lambda t: inner(t) * 1)(frame), expected)
     moved = bg.kernel(lambda t, k: model.predict([t.x[k], t.shop[k], True]))
     assert_same(moved(frame, np.array([5, 0])), source.predict(frame.assign(open=True))[[5, 0]])
     with pytest.raises(bg.Error, match="hashes the digits of column 'shop'"):
@@ -210,6 +212,7 @@ SYMBOLS = {
     "intervals": pd.cut(X, 4),
     "dates": DAYS,
     "zoned": pd.Series(DAYS).dt.tz_localize("Asia/Tokyo"),
+    "gaps": np.where(OPEN, np.datetime64("NaT", "us"), DAYS),
     "objects": [datetime.date(2020, 1, 1 + k) for k in SHOP % 9],
     "durations": DAYS - DAYS[0],
 }
@@ -227,6 +230,8 @@ def test_scikit_learn_takes_intervals_and_dates_as_categories(kind):
         assert_same(model.predict(frame.to_dict("records")), expected)
         assert_same(model.predict(table), expected)
         if kind != "intervals":
+            agree(source, table, expected)
+        if kind not in ("intervals", "gaps"):  # Arrow's null is None to an encoder
             assert_same(model.predict(pl.from_arrow(pa.table(frame))), expected)
             agree(source, pa.table(table), expected)
 

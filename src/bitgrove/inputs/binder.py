@@ -57,6 +57,7 @@ class Binder:
             if len(preprocessing.used_inputs) < self.width:
                 self.needed = preprocessing.used_inputs
             self._preprocessed = {k: Preprocessed(c) for k, c in preprocessing.coders.items()}
+        self._latest: tuple[object, Sequence[int]] = None, ()  # names, which calls tend to repeat
         # A hash tells 3 from 3.0, so a list of rows must not be given one type.
         self._hashes = any(isinstance(c.coder, TextHash) for c in self._preprocessed.values())
         self._has_categories = bool(
@@ -288,7 +289,10 @@ class Binder:
 
     def _bind_view(self, view: TableView) -> BoundTable:
         names = view.names
-        positions = self.needed if names is None else self.locate(names)
+        latest, positions = self._latest if names is not None else (None, self.needed)
+        if names is not None and names != latest:
+            positions = self.locate(names)
+            self._latest = names, positions
         if not self._has_categories and len(positions) == self.width:
             # Preprocessing computes in each column's own type, so theirs must not be merged.
             matrix = view.matrix(positions, self.trained.preprocessing is None)

@@ -6,7 +6,7 @@ They are values, so a kernel that codes a column twice in one way does the work 
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import accumulate, pairwise
 from numbers import Real
@@ -37,8 +37,8 @@ _NO_NUMBER = re.compile(
 
 class ColumnCoder:
     words: Sequence[Any] = ()  # the values that it knows
-    unknown = REFUSED  # the code of any other
-    complaint = ""  # about a column with a refused value, which fills the gap; if it refuses any
+    unknown = math.nan  # the code of any other
+    refuses = False  # whether any value is `REFUSED`
     needs_declared = False  # whether categories that no row uses matter
 
     def code(self, value: Any) -> float:
@@ -53,20 +53,19 @@ class ColumnCoder:
         numbers = np.empty(len(labels.values) + 1)
         numbers[:-1] = self._declared(labels.values) if is_declared else self(labels.values)
         numbers[-1] = self.code(column.null)
-        if self.complaint and REFUSED in numbers:
+        if self.refuses and REFUSED in numbers:
             refused = labels.values[int(np.argmax(numbers == REFUSED))]
-            raise InputError(self.complaint.format(shown(refused)))
+            raise InputError(self.complaint(shown(refused)))
         if labels.codes is None:
             return numbers
         meanings = np.full(int(labels.codes.max(initial=0)) + 2, numbers[-1])
         meanings[labels.codes] = numbers[:-1]
         return meanings
 
-    @property
-    def vague_complaint(self) -> str:
-        """For a kernel, which cannot say which value it met."""
-        named = self.complaint.replace("the category {}, which", "a category that")
-        return named.replace(" such as {},", "")
+    def complaint(self, value: str = "") -> str:
+        """What is wrong with a column that has a refused value, which a kernel cannot name."""
+        subject = f"the category {value}, which" if value else "a category that"
+        return f"has {subject} was not seen in training"
 
     def _declared(self, labels: Sequence[Any]) -> NDArray[Any]:
         """The codes of a categorical column's own list of categories."""
@@ -89,23 +88,16 @@ class ColumnCoder:
         return {word: float(position) for position, word in enumerate(self.words)}
 
 
+@dataclass(frozen=True)
 class ByValue(ColumnCoder):
     """A value's position among the categories of training."""
 
-    def __init__(self, words: Categories, refuses_unknown: bool) -> None:
-        self.words, self.needs_declared = words, refuses_unknown
-        self.unknown = REFUSED if refuses_unknown else math.nan
-        self.complaint = "has the category {}, which was not seen in training" * refuses_unknown
+    words: Categories = field(hash=False)
+    refuses: bool = True
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ByValue) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(len(self.words))
-
-    @property
-    def _key(self) -> object:
-        return self.words, self.complaint
+    def __post_init__(self) -> None:
+        if self.refuses:
+            vars(self).update(unknown=REFUSED, needs_declared=True)
 
     def code(self, value: Any) -> float:
         code = self.positions.get(as_word(value))
@@ -129,11 +121,14 @@ class Damaged(ColumnCoder):
     text: bytes = b""
     offsets: tuple[int, ...] = (0,)
 
-    needs_declared, expects_text = True, True
-    complaint = (
-        "has the category {}, which is not in what is left of a list that was stored damaged; "
-        "pass the codes of training as numbers, or train with a newer library"
-    )
+    unknown = REFUSED
+    refuses = needs_declared = expects_text = True
+
+    def complaint(self, value: str = "") -> str:
+        return (
+            f"has {value or 'a category'} beyond what is left of a list that was stored damaged; "
+            "pass the codes of training as numbers, or train with a newer library"
+        )
 
     def code(self, value: Any) -> float:
         if not isinstance(value, str):
@@ -196,11 +191,11 @@ class OwnValues(ColumnCoder):
 
     parses: bool = False
 
-    def __post_init__(self) -> None:
-        dates = "; times must be in nanoseconds" * self.parses
-        vars(self)["complaint"] = (
-            "holds text or times, such as {}, where the model expects numbers" + dates
-        )
+    refuses = True
+
+    def complaint(self, value: str = "") -> str:
+        hint = f": {value}" * bool(value) + "; times must be in nanoseconds" * self.parses
+        return f"holds text or times, where the model expects numbers{hint}"
 
     def code(self, value: Any) -> float:
         if is_null(value):

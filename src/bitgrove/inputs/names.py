@@ -21,6 +21,9 @@ def find_columns(
     wanted: Sequence[str], names: Sequence[str], key: Callable[[str], str] = loosely
 ) -> list[int]:
     """Each wanted name's position. An exact match wins over a name that only has the same key."""
+    position_of = {name: position for position, name in enumerate(names)}
+    if len(position_of) == len(names) and len(position_of.keys() & wanted) == len(wanted):
+        return [position_of[name] for name in wanted]
     exact, alike = defaultdict(list), defaultdict(list)
     taken = set(wanted)
     for position, name in enumerate(names):

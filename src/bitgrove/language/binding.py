@@ -155,9 +155,9 @@ def _coded(x: Term, coder: ColumnCoder, name: str) -> tuple[Term, list[tuple[g.N
         if len(np.unique(nulls)) > 1:
             complaint = "has both None and NaN, which the model tells apart and a kernel cannot"
             requirements.append((x.is_valid.node, f"{name} {complaint}"))
-    if coder.complaint:
+    if coder.refuses:
         known = apply("not_equal", codes, constant(REFUSED))
-        requirements.append((known.node, f"{name} {coder.vague_complaint}"))
+        requirements.append((known.node, f"{name} {coder.complaint()}"))
     return codes, requirements
 
 

@@ -175,11 +175,13 @@ class Arguments:
         if array.dtype.kind in "OUT" or np.ma.is_masked(array):
             column = self.columns[path] = arrow.from_numpy(array, path)
             schema = arrow.schema_of(column.type, column.chunks)
-            if isinstance(schema, Scalar) and schema.nullable and array.dtype.kind == "O":
+            if not (isinstance(schema, Scalar) and schema.nullable):
+                return schema
+            shown = ["NaN"]
+            if array.dtype.kind in "OUT":
                 nulls = array.reshape(-1)[np.asarray(column.is_null())].tolist()
-                shown = sorted({"None" if item is None else "NaN" for item in nulls})
-                return replace(schema, origin=schema.origin._replace(nulls=tuple(shown)))
-            return schema
+                shown = sorted({"None" if null is None else "NaN" for null in nulls})
+            return replace(schema, origin=schema.origin._replace(nulls=tuple(shown)))
         if array.dtype.kind not in "biuf":
             return Opaque(f"it holds {array.dtype}")
         native = self.columns[path] = _native(array, path)

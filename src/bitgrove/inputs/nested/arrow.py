@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -88,20 +89,27 @@ def schema_of(type: Any, chunks: Sequence[Any], in_null_record: bool = False) ->
         if kinds.is_fixed_size_list(type) and not nullable:
             return Array(schema_of(type.value_type, items), size=type.list_size)
         return Array(schema_of(type.value_type, items), offsets=_offset_type(type))
+    if is_dictionary(type):
+        nullable = nullable or any(chunk.dictionary.null_count for chunk in chunks)
+    return _leaf_schema(type, nullable)
+
+
+@lru_cache(maxsize=256)
+def _leaf_schema(type: Any, nullable: bool) -> Schema:
+    from pyarrow import types
+
     codes, origin = CODE, Origin(categorical=is_dictionary(type))
     if origin.categorical:
-        nullable = nullable or any(chunk.dictionary.null_count for chunk in chunks)
         codes, type = dtype_of(type.index_type), type.value_type
     if is_string(type):
         return Scalar(LABEL, nullable=nullable, codes=codes, origin=origin)
-    if classify(type)[0] is not Holds.NUMBERS and not (
-        kinds.is_temporal(type) and type.bit_width <= 64
-    ):
+    is_count = types.is_temporal(type) and type.bit_width <= 64
+    if not is_count and classify(type)[0] is not Holds.NUMBERS:
         return Opaque(f"it holds Arrow's {type}")
     dtype = dtype_of(type)
     storage = Storage.BITS if dtype.kind == "b" else Storage.PACKED
     origin = origin if dtype == FLOAT64 else origin._replace(dtype="float64")
-    return Scalar(dtype, storage, nullable, codes=codes, time=arrow_unit(type), origin=origin)
+    return Scalar(dtype, storage, nullable, time=arrow_unit(type), origin=origin)
 
 
 def _offset_type(type: Any) -> DType:

@@ -44,10 +44,12 @@ class Features(NamedTuple):
 
 
 def read_features(contents: Contents) -> Features:
-    listed = [(each.column, each.name) for each in contents.floats]
-    listed += [(each.column, each.name) for each in contents.categoricals]
-    inputs = dict(listed)
-    if not inputs or len(inputs) < len(listed) or min(inputs) < 0:
+    kinds = [
+        [(x.column, x.name) for x in kind] for kind in (contents.floats, contents.categoricals)
+    ]
+    inputs = dict(kinds[0] + kinds[1])
+    in_order = all(kind == sorted(kind) for kind in kinds)
+    if not in_order or len(inputs) < sum(map(len, kinds)) or min(inputs, default=-1) < 0:
         raise ModelError("the model's features do not take each column once")
     count = max(inputs) + 1
     limits.check_limit(count, limits.MAX_FEATURES, "features")
