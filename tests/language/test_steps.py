@@ -15,7 +15,7 @@ from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing import steps as s
 from bitgrove.inputs.call import TableSchema
 from bitgrove.inputs.nested.arguments import Arguments
-from bitgrove.inputs.tables import Schema, open_table
+from bitgrove.inputs.binder import Binder
 from bitgrove.language.models import trace_method
 from bitgrove.loops import ir
 from bitgrove.program.compiled import Compiled
@@ -32,7 +32,7 @@ def features_of(preprocessing, table, used):
     forest = replace(random_forest(np.random.default_rng(0)), feature_type=np.dtype(float))
     vars(forest)["used_features"] = np.array(used)
     trained = trained_model(forest, preprocessing=preprocessing)
-    table = open_table(table, Schema.of(trained))
+    table = Binder(trained).bind(table)
     schema = TableSchema(table.source(32), table.type.dtype, table.dtypes)
     (score,) = trace_method(trained, trained.methods["predict_raw"], schema, {}).outputs
     staged = g.Staged(score.operand.dtype, score.operand.axes, (score.operand,))

@@ -15,8 +15,8 @@ from bitgrove.dataflow.schema import CODE, ITEM, LABEL, DType, Path, Storage
 from bitgrove.errors import InputError
 from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.inputs.nested.results import Level, join_offsets
-from bitgrove.inputs.nested.segment import Column, Segment, Vocabulary, split, top_level
-from bitgrove.inputs.tables import Table
+from bitgrove.inputs.nested.segment import ColumnBuffer, Segment, StringPool, split, top_level
+from bitgrove.inputs.tables import BoundTable
 from bitgrove.traversal.sources import Source
 
 
@@ -46,7 +46,7 @@ class _Rows(NamedTuple):
     """A piece without its call, so that the call can keep it and still be freed at once."""
 
     segment: Segment
-    columns: dict[g.AccessPlan, Column]  # those read so far
+    columns: dict[g.AccessPlan, ColumnBuffer]  # those read so far
 
 
 class BoundCall:
@@ -56,10 +56,10 @@ class BoundCall:
     """
 
     def __init__(
-        self, signature: Signature, arguments: Arguments, table: Table | None = None
+        self, signature: Signature, arguments: Arguments, table: BoundTable | None = None
     ) -> None:
         self.arguments, self.columns, self.table = arguments, arguments.columns, table
-        self.vocabulary = Vocabulary(signature.labels)
+        self.vocabulary = StringPool(signature.labels)
         self._whole = _Rows(Segment(arguments), {})
         self._chunks: dict[Axis | None, list[_Rows]] = {}
         self._recodings: dict[g.Node, NDArray[Any]] = {}
@@ -218,14 +218,14 @@ class BoundPiece:
         assert axis.path is not None
         return self._holding(axis.outer).segment.offsets(axis.path)
 
-    def column(self, node: g.Input) -> Column:
+    def column(self, node: g.Input) -> ColumnBuffer:
         if (piece := self._holding(node.along)) is not self:
             return piece.column(node)
         if node.plan not in self._columns:
             self._columns[node.plan] = self._read(node.plan)
         return self._columns[node.plan]
 
-    def _read(self, plan: g.AccessPlan) -> Column:
+    def _read(self, plan: g.AccessPlan) -> ColumnBuffer:
         if plan.validity:
             return self.segment.validity(plan.path)
         return self.segment.column(plan.path, plan.scalar, self.call.vocabulary)
@@ -237,7 +237,7 @@ class BoundPiece:
 class _PackedPiece(BoundPiece):
     """Closes the gaps in its columns: a few rows of a Fortran array span nearly all of it."""
 
-    def _read(self, plan: g.AccessPlan) -> Column:
+    def _read(self, plan: g.AccessPlan) -> ColumnBuffer:
         column = super()._read(plan)
         if plan.scalar.storage in (Storage.STRIDED, Storage.BYTEWISE):
             return replace(column, data=np.ascontiguousarray(column.data))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow.schema import ITEM, Array, DType, Path, Scalar, Schema, Storage, spell
 from bitgrove.inputs.nested.arguments import Arguments
-from bitgrove.inputs.tables import Table
+from bitgrove.inputs.tables import BoundTable, TablePiece
 from bitgrove.loops.types import Type
 from bitgrove.runtime.cuda.arrays import DeviceView, admit, is_on_device, view_of
 from bitgrove.runtime.cuda.driver import current_device
@@ -41,10 +41,10 @@ class DeviceArguments(Arguments):
         return replace(schema, unit=None) if isinstance(schema, Scalar) else schema
 
 
-class DeviceTable(Table):
+class DeviceTable(BoundTable):
     """A matrix on a GPU. `like` is a host array of its shape and type, which has been bound."""
 
-    def __init__(self, view: DeviceView, like: Table) -> None:
+    def __init__(self, view: DeviceView, like: BoundTable) -> None:
         self.rows, self.type, self.like = like.rows, like.type, like
         if len(view.shape) == 1:
             shape = like.rows, view.shape[0] // max(like.rows, 1)
@@ -58,7 +58,7 @@ class DeviceTable(Table):
     def source(self, vector_bytes: int) -> Source:
         return DeviceMatrix(Type.of(self.resident.dtype), self.type)
 
-    def pieces(self) -> Iterable[tuple[int, int, dict[str, Any]]]:
+    def pieces(self) -> Iterable[TablePiece]:
         row_stride, column_stride = self.resident.steps
         arguments = {
             "matrix": self.resident,

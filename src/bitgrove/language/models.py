@@ -30,7 +30,8 @@ def call_model(trained: TrainedModel, name: str, features: Any) -> Any:
     """What a method gives in a kernel, at each position of its features' combined axes."""
     if name not in trained.methods:
         raise refuse(f"this {trained.library} model has no {name}", UnsupportedError)
-    method, (rows, columns, requirements) = trained.methods[name], bind_values(trained, features)
+    method = trained.methods[name]
+    rows, columns, requirements, dtypes = bind_values(trained, features)
     if method.link.width > 1 and any(axis.slot_depth for axis in rows):
         message = "a model with several outputs cannot run along a tuple's slots"
         raise refuse(message, UnsupportedError)
@@ -38,7 +39,7 @@ def call_model(trained: TrainedModel, name: str, features: Any) -> Any:
         used = _used_columns(trained.forest, columns)
     else:
         nodes = [column.over(rows).node for column in columns]
-        used = _features(trained, rows, nodes, [x.dtype for x in nodes], requirements)
+        used = _features(trained, rows, nodes, dtypes or [x.dtype for x in nodes], requirements)
     return _as_values(method, apply_link(method.link, _scores(trained.forest, used), rows))
 
 

@@ -13,7 +13,8 @@ from bitgrove.dataflow.results import Output
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.inputs.call import BoundCall, TableSchema
-from bitgrove.inputs.tables import Schema, Table, open_table
+from bitgrove.inputs.tables import BoundTable
+from bitgrove.inputs.binder import Binder
 from bitgrove.language.models import TABLE, call_model, trace_method
 from bitgrove.language.values import is_traced
 from bitgrove.program.compiled import Compiled, new_arguments
@@ -29,7 +30,7 @@ class ModelContext:
 
     def __init__(self, trained: TrainedModel, target: Target, threads: int) -> None:
         self.trained, self.target, self.threads = trained, target, threads
-        self.schema = Schema.of(trained)
+        self.binder = Binder(trained)
 
     def resident(self, array: Any, name: str) -> Any:
         """A view of an array that lies in the target's own memory, or else None."""
@@ -39,18 +40,18 @@ class ModelContext:
 
         return view_of(array, name) if is_on_device(array) else None
 
-    def bind(self, X: Any) -> Table:
+    def bind(self, X: Any) -> BoundTable:
         if is_traced(X):
             raise UnsupportedError("apply, rounds, base_margin and out cannot be used in a kernel")
         if (view := self.resident(X, TABLE)) is None:
-            return open_table(X, self.schema)
+            return self.binder.bind(X)
         if self.trained.preprocessing and self.trained.preprocessing.coders:
             raise UnsupportedError(
                 "this model looks its categories up by value, on the host; pass X from there"
             )
         from bitgrove.inputs.device import DeviceTable, stand_in_for
 
-        return DeviceTable(view, open_table(stand_in_for(view), self.schema))
+        return DeviceTable(view, self.binder.bind(stand_in_for(view)))
 
 
 class CompiledMethod:
@@ -68,7 +69,7 @@ class CompiledMethod:
 
     def answer(
         self,
-        table: Table,
+        table: BoundTable,
         others: Mapping[str, Any] | None = None,
         out: Any = None,
         matrix: Any = None,
@@ -84,7 +85,7 @@ class CompiledMethod:
         buffers = executable.run(call, threads, out)
         return compiled.assemble(call, buffers) if out is None else None
 
-    def open(self, table: Table, others: Mapping[str, Any]) -> tuple[Compiled, BoundCall]:
+    def open(self, table: BoundTable, others: Mapping[str, Any]) -> tuple[Compiled, BoundCall]:
         trained, target = self.context.trained, self.context.target
         arguments = new_arguments(target)
         if table.resident is not None:
@@ -105,7 +106,7 @@ class CompiledMethod:
                     self._kernels[key] = compiled
         return compiled, compiled.open(arguments, table)
 
-    def _is_read_as_it_is(self, matrix: NDArray[Any], table: Table) -> bool:
+    def _is_read_as_it_is(self, matrix: NDArray[Any], table: BoundTable) -> bool:
         source = table.source(self.context.target.host_machine.vector_bytes)
         is_direct = isinstance(source, MatrixSource) and source.type.dtype == matrix.dtype
         return is_direct and matrix.shape == (table.rows, self.context.trained.n_inputs)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bitgrove.errors import ArgumentTypeError, InputError, OptionError
 from bitgrove.forest.trained import Method
-from bitgrove.inputs.tables import Table
+from bitgrove.inputs.tables import BoundTable
 from bitgrove.language.models import margins_come_last
 from bitgrove.model.methods import CompiledMethod, ModelContext
 
@@ -95,7 +95,7 @@ def _host_out(out: object, X: Any, rows: int, method: Method) -> NDArray[Any]:
     return out
 
 
-def _device_out(out: object, view: Any, table: Table, method: Method) -> Any:
+def _device_out(out: object, view: Any, table: BoundTable, method: Method) -> Any:
     if view is None:
         raise ArgumentTypeError(f"out must be on the GPU, as X is, not a {type(out).__name__}")
     _check_out(view, view.is_writable, table.rows, method)

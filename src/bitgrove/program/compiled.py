@@ -12,7 +12,7 @@ from bitgrove.dataflow.program import Program
 from bitgrove.dataflow.verifier import verify_graph
 from bitgrove.inputs.call import BoundCall, Signature
 from bitgrove.inputs.nested.arguments import Arguments
-from bitgrove.inputs.tables import Table
+from bitgrove.inputs.tables import BoundTable
 from bitgrove.loops.driver import Driver
 from bitgrove.loops.types import Type
 from bitgrove.program.results import Assembler
@@ -41,7 +41,7 @@ class Compiled:
     def driver(self) -> Driver:
         return Driver(self.target.machine, self.target.settings)
 
-    def open(self, arguments: Arguments, table: Table | None = None) -> BoundCall:
+    def open(self, arguments: Arguments, table: BoundTable | None = None) -> BoundCall:
         return BoundCall(self.signature, arguments, table)
 
     def run(self, call: BoundCall, threads: int) -> Any:

@@ -18,7 +18,7 @@ from bitgrove.readers.document import Document
 from bitgrove.readers.objects import is_a, serialising
 from bitgrove.readers.thresholds import just_above
 
-_RULES = InputRules(categories_as_values=True)
+_RULES = InputRules(categories_as_values=True, parses_numbers=True, ignores_last_columns=True)
 
 
 def read_object(source: Any) -> TrainedModel:

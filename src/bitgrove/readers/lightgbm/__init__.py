@@ -1,5 +1,6 @@
 """LightGBM: text files, boosters and the scikit-learn wrappers."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -75,7 +76,8 @@ def read_text(data: bytes, slope: float | None = None) -> TrainedModel:
         _RULES,
         classes=np.arange(max(2, n_groups)) if objective.classifies else None,
         feature_names=_feature_names(header, n_features),
-        categories_in_order=_categories(text.categories),
+        categories_in_order=(lists := _categories(text.categories)),
+        code_ranges=_code_ranges(header, n_features) if lists else {},
     )
 
 
@@ -98,6 +100,17 @@ def _feature_names(header: Block, n_features: int) -> tuple[str, ...] | None:
     if len(names) != n_features:
         header.refuse(f"has {len(names)} feature_names for {n_features} features")
     return None if all(name == f"Column_{i}" for i, name in enumerate(names)) else names
+
+
+def _code_ranges(header: Block, n_features: int) -> dict[int, tuple[int, bool]]:
+    """A feature's info is "[least:most]", or its categories, or "none" if it cannot be split."""
+    ranges = {}
+    for feature, info in enumerate(header.fields.get("feature_infos", b"").split()[:n_features]):
+        if re.fullmatch(rb"\[\d{1,9}:\d{1,9}\]|(-1|\d{1,9})(:-1|:\d{1,9})*", info):
+            ranges[feature] = max(map(int, info.strip(b"[]").split(b":"))), info[:1] != b"["
+        elif info == b"none":
+            ranges[feature] = -1, False
+    return ranges
 
 
 def _categories(text: bytes) -> tuple[Categories, ...] | None:
