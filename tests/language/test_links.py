@@ -77,4 +77,4 @@ def test_code_does_not_grow_with_the_groups(steps):
 
 
 def test_every_step_is_covered():
-    assert {type(step) for steps, _ in CASES for step in steps} == set(s.Step.__subclasses__())
+    assert {type(step) for steps, _ in CASES for step in steps} == set(s.LinkStep.__subclasses__())

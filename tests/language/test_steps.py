@@ -13,9 +13,9 @@ from bitgrove.dataflow import graph as g
 from bitgrove.forest.hash_table import fold, hash_table
 from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing import steps as s
+from bitgrove.inputs.binder import Binder
 from bitgrove.inputs.call import TableSchema
 from bitgrove.inputs.nested.arguments import Arguments
-from bitgrove.inputs.binder import Binder
 from bitgrove.language.models import trace_method
 from bitgrove.loops import ir
 from bitgrove.program.compiled import Compiled

@@ -107,7 +107,7 @@ def test_labels_that_only_pickle_could_hold_are_refused(labels, tmp_path):
 
 
 def test_every_record_has_a_name():
-    assert {*steps.Step.__subclasses__(), *PLAIN_DATA} <= set(NAMES)
+    assert {*steps.LinkStep.__subclasses__(), *PLAIN_DATA} <= set(NAMES)
 
 
 def test_compile_and_load_take_a_path_or_bytes(tmp_path):

@@ -89,13 +89,13 @@ def predict(
 ) -> None:
     """Score a file of any size."""
     from bitgrove.cli.data import DataFile, text_hints
-    from bitgrove.cli.predict import Output, choose_method, run_predict
+    from bitgrove.cli.predict import OutputFile, choose_method, run_predict
 
     hints = text_hints(separator, decimal, encoding, header, empty_rows)
     run_predict(
         model,
         DataFile(data, hints, keep, features, categorical),
-        Output(output, format, name, escape_formulas),
+        OutputFile(output, format, name, escape_formulas),
         choose_method(raw, proba),
         missing,
         _rounds(rounds),

@@ -23,7 +23,7 @@ _FORMULA = r"^([=@\t\r]|[+-].*[^\d\s.,eE+-])"  # signed numbers are harmless
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFile:
     path: Path
     format: str | None
     name: str
@@ -39,7 +39,7 @@ def choose_method(raw: bool, proba: bool) -> str:
 def run_predict(
     source: Path,
     file: DataFile,
-    output: Output,
+    output: OutputFile,
     method: str,
     missing: float | None,
     rounds: Rounds,

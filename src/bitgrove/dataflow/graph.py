@@ -20,7 +20,7 @@ from bitgrove.dataflow.schema import CODE, LABEL, DType, Path, Scalar
 from bitgrove.loops.verifier import MalformedError
 
 if TYPE_CHECKING:
-    from bitgrove.dataflow.registry import Function
+    from bitgrove.dataflow.registry import Primitive
     from bitgrove.forest.forest import Forest
     from bitgrove.traversal.sources import Source
 
@@ -28,7 +28,7 @@ BOOL: DType = np.dtype(bool)
 INDEX: DType = np.dtype(np.int64)
 
 
-class Access(NamedTuple):
+class AccessPattern(NamedTuple):
     """What a node reads, besides its operands' items at its own position."""
 
     moved: Axes = ()  # it reads its first operand at some other position on these
@@ -36,7 +36,7 @@ class Access(NamedTuple):
     counted: Axes = ()  # it depends on its own position on these, or on their length
 
 
-LOCAL = Access()
+LOCAL = AccessPattern()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +52,7 @@ class Node:
         return self.operands[0]
 
     @property
-    def access(self) -> Access:
+    def access(self) -> AccessPattern:
         """Each kind of node declares this, since rows are cut into tiles and threads by it."""
         raise MalformedError(f"a {type(self).__name__} does not declare which items it reads")
 
@@ -88,8 +88,8 @@ class Table(Node):
         object.__setattr__(self, "along", self.along or self.axes)
 
     @property
-    def access(self) -> Access:
-        return Access(counted=self.along)
+    def access(self) -> AccessPattern:
+        return AccessPattern(counted=self.along)
 
     @property
     def key(self) -> Hashable:
@@ -120,8 +120,8 @@ class Index(Node):
     axis: Axis
 
     @property
-    def access(self) -> Access:
-        return Access(counted=(self.axis,))
+    def access(self) -> AccessPattern:
+        return AccessPattern(counted=(self.axis,))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -129,12 +129,12 @@ class Size(Node):
     axis: Axis
 
     @property
-    def access(self) -> Access:
-        return Access(counted=(self.axis,))
+    def access(self) -> AccessPattern:
+        return AccessPattern(counted=(self.axis,))
 
 
-class Step(NamedTuple):
-    function: Function
+class MapStep(NamedTuple):
+    function: Primitive
     dtype: DType
     operands: tuple[int, ...]  # counted through the map's operands, and then its steps
     line: str = ""
@@ -144,7 +144,7 @@ class Step(NamedTuple):
 class Map(Node):
     """Elementwise functions of operands that all have its axes. The last step is its value."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[MapStep, ...]
 
     access = LOCAL
 
@@ -167,12 +167,12 @@ class Broadcast(Node):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reduce(Node):
-    reducer: Function
+    reducer: Primitive
     over: Axes  # in the order of accumulation
 
     @property
-    def access(self) -> Access:
-        return Access(swept=self.over)
+    def access(self) -> AccessPattern:
+        return AccessPattern(swept=self.over)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -184,8 +184,8 @@ class Shift(Node):
     mode: str  # "fill", "clamp" or "wrap"
 
     @property
-    def access(self) -> Access:
-        return Access(moved=(self.axis,))
+    def access(self) -> AccessPattern:
+        return AccessPattern(moved=(self.axis,))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -196,8 +196,8 @@ class Gather(Node):
     bounds: str  # out of range is an error ("raise"), gives "zero", or cannot happen ("trust")
 
     @property
-    def access(self) -> Access:
-        return Access(moved=self.along)
+    def access(self) -> AccessPattern:
+        return AccessPattern(moved=self.along)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -207,8 +207,8 @@ class Stack(Node):
     axis: Axis
 
     @property
-    def access(self) -> Access:
-        return Access(counted=(self.axis,))
+    def access(self) -> AccessPattern:
+        return AccessPattern(counted=(self.axis,))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -228,8 +228,8 @@ class Each(Node):
     instances: tuple[Node, ...]
 
     @property
-    def access(self) -> Access:
-        return Access(counted=(self.axis,))
+    def access(self) -> AccessPattern:
+        return AccessPattern(counted=(self.axis,))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -241,8 +241,8 @@ class Columns(Node):
         return self.axes[:-1]
 
     @property
-    def access(self) -> Access:
-        return Access(counted=self.axes[-1:])
+    def access(self) -> AccessPattern:
+        return AccessPattern(counted=self.axes[-1:])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -307,8 +307,8 @@ class Score(Node):
         return None if len(self.operands) % 2 else self.operands[-1]
 
     @property
-    def access(self) -> Access:
-        return Access(swept=self.operand.axes[-1:])
+    def access(self) -> AccessPattern:
+        return AccessPattern(swept=self.operand.axes[-1:])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -432,7 +432,7 @@ def unbroadcast(node: Node) -> Node:
 
 
 def mapped(
-    function: Function, dtype: DType, axes: Axes, operands: Sequence[Node], line: str = ""
+    function: Primitive, dtype: DType, axes: Axes, operands: Sequence[Node], line: str = ""
 ) -> Map:
-    step = Step(function, dtype, tuple(range(len(operands))), line)
+    step = MapStep(function, dtype, tuple(range(len(operands))), line)
     return Map(dtype, axes, tuple(broadcast(x, axes) for x in operands), steps=(step,), line=line)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, without
-from bitgrove.dataflow.program import Binding, Call, Part
+from bitgrove.dataflow.program import Binding, CallData, Part
 from bitgrove.dataflow.registry import FUNCTIONS, ROWS_IN_A_TOTAL, Site, out_of_range
 from bitgrove.dataflow.schema import CODE, LABEL, Storage
 from bitgrove.errors import InputError, OutOfRangeError
@@ -19,7 +19,7 @@ from bitgrove.forest.evaluate import raw_scores
 Point = Mapping[Axis, int]  # the position on each axis, from 0 in each list
 
 
-def interpret(graph: g.Graph, call: Call) -> list[NDArray[Any]]:
+def interpret(graph: g.Graph, call: CallData) -> list[NDArray[Any]]:
     """An array for each output, flat down to its innermost ragged axis.
 
     It cannot read a bound table, since only LoopIR says how one lies in memory.
@@ -34,7 +34,7 @@ def interpret(graph: g.Graph, call: Call) -> list[NDArray[Any]]:
     return arrays
 
 
-def apply_steps(steps: Sequence[g.Step], operands: Sequence[Any]) -> Any:
+def apply_steps(steps: Sequence[g.MapStep], operands: Sequence[Any]) -> Any:
     values = list(operands)
     for function, dtype, positions, line in steps:
         values.append(function.evaluate(Site(dtype, line), *(values[k] for k in positions)))
@@ -44,7 +44,7 @@ def apply_steps(steps: Sequence[g.Step], operands: Sequence[Any]) -> Any:
 class _Interpreter:
     def __init__(
         self,
-        call: Call,
+        call: CallData,
         codes: Mapping[str, int],
         caller: "_Interpreter | None" = None,
         site: g.Import | None = None,

@@ -62,7 +62,7 @@ def _describe(node: g.Node, operands: list[str]) -> str:
     return f"{type(node).__name__.lower()} {', '.join(operands + details)}"
 
 
-def _steps(steps: Sequence[g.Step], operands: list[str]) -> str:
+def _steps(steps: Sequence[g.MapStep], operands: list[str]) -> str:
     names = operands + [f"t{k}" for k in range(len(steps))]
     calls = [f"{step.function}({', '.join(names[k] for k in step.operands)})" for step in steps]
     return "; ".join([*(f"t{k} = {call}" for k, call in enumerate(calls[:-1])), calls[-1]])

@@ -57,7 +57,7 @@ class Piece(Protocol):
     def argument(self, binding: Binding) -> Any: ...
 
 
-class Call(Protocol):
+class CallData(Protocol):
     """The data of one call."""
 
     @property
@@ -88,7 +88,7 @@ class Partials(g.Node):
     total: g.Reduce
 
     @property
-    def access(self) -> g.Access:
+    def access(self) -> g.AccessPattern:
         return self.total.access
 
 
@@ -139,7 +139,7 @@ class Program:
     buffers: tuple[g.Node, ...]  # the values that are kept whole, the outputs among them
     separable: frozenset[Axis]  # the top-level axes whose rows never look at one another
 
-    def layout(self, node: g.Node, call: Call) -> tuple[tuple[int, ...], DType]:
+    def layout(self, node: g.Node, call: CallData) -> tuple[tuple[int, ...], DType]:
         """The shape and type of a buffer."""
         shape, assembly = call.shape(node.axes), self.graph.assembly
         if isinstance(node, Partials):

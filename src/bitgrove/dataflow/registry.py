@@ -37,7 +37,7 @@ class Site:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Function:
+class Primitive:
     name: str
     kind: Kind
     types: TypeRule
@@ -82,7 +82,7 @@ def _numpy_types(ufunc: np.ufunc, operands: Sequence[Operand]) -> tuple[DType, .
     return tuple(np.dtype(np.float32) if each == np.float16 else each for each in chosen)
 
 
-def _ufunc(ufunc: np.ufunc, code: Op | Callable[..., Expr], **more: Any) -> Function:
+def _ufunc(ufunc: np.ufunc, code: Op | Callable[..., Expr], **more: Any) -> Primitive:
     """Floats follow the LoopIR operation, which fixes the C library and the sign of zero."""
 
     def evaluate(site: Site, *values: Any) -> Any:
@@ -94,7 +94,7 @@ def _ufunc(ufunc: np.ufunc, code: Op | Callable[..., Expr], **more: Any) -> Func
         return values[0].apply(code, *values[1:]) if isinstance(code, Op) else code(*values)
 
     defaults: dict[str, Any] = {"evaluate": evaluate, "emit": emit, "costly": code in ops.C_MATHS}
-    return Function(
+    return Primitive(
         ufunc.__name__, Kind.ELEMENTWISE, partial(_numpy_types, ufunc), **defaults | more
     )
 
@@ -202,14 +202,14 @@ def _bound(highest: bool, dtype: DType) -> Any:
     return Type.of(dtype).highest if highest else Type.of(dtype).lowest
 
 
-def _reducer(name: str, types: TypeRule, identity: Any, step: str, **options: Any) -> Function:
+def _reducer(name: str, types: TypeRule, identity: Any, step: str, **options: Any) -> Primitive:
     start = identity if callable(identity) else lambda _: identity
     options = {"axis": -1, "where": None, **options}
-    return Function(name, Kind.REDUCER, types, options, identity=start, step=step)
+    return Primitive(name, Kind.REDUCER, types, options, identity=start, step=step)
 
 
-def _stencil(name: str, mode: str) -> Function:
-    return Function(name, Kind.STENCIL, _given, {"axis": -1, "mode": mode, "fill_value": 0})
+def _stencil(name: str, mode: str) -> Primitive:
+    return Primitive(name, Kind.STENCIL, _given, {"axis": -1, "mode": mode, "fill_value": 0})
 
 
 _SAME_AS_AN_OP = {
@@ -244,7 +244,7 @@ _ALL = [
     _ufunc(np.ceil, _on_floats(Op.CEIL)),
     _ufunc(np.trunc, _on_floats(Op.TRUNC)),
     _ufunc(np.power, Op.POW, evaluate=_evaluate_power, emit=_emit_power),
-    Function(
+    Primitive(
         "erf",
         Kind.ELEMENTWISE,
         partial(_numpy_types, np.exp),
@@ -252,14 +252,14 @@ _ALL = [
         emit=lambda _, x: x.apply(Op.ERF),
         costly=True,
     ),
-    Function(
+    Primitive(
         "where",
         Kind.ELEMENTWISE,
         lambda operands: (np.dtype(bool), *[promote(operands[1:])] * 3),
         evaluate=lambda _, condition, x, y: x if condition else y,
         emit=lambda _, condition, x, y: x.builder.select(condition, x, y),
     ),
-    Function(
+    Primitive(
         "cast",
         Kind.ELEMENTWISE,
         _given,
@@ -267,15 +267,15 @@ _ALL = [
         emit=lambda site, x: x.to(Type.of(site.dtype)),
     ),
     # Marks a value that is worth a column of its own, when columns are rolled.
-    Function("keep", Kind.ELEMENTWISE, _given, evaluate=lambda _, x: x, emit=lambda _, x: x),
-    Function(
+    Primitive("keep", Kind.ELEMENTWISE, _given, evaluate=lambda _, x: x, emit=lambda _, x: x),
+    Primitive(
         "bits",
         Kind.ELEMENTWISE,
         lambda _: (np.dtype(np.float64), np.dtype(np.int64)),
         evaluate=lambda _, x: x.view(np.int64),
         emit=lambda _, x: x.reinterpret(I64),
     ),
-    Function("narrow", Kind.ELEMENTWISE, _given, evaluate=_evaluate_narrow, emit=_emit_narrow),
+    Primitive("narrow", Kind.ELEMENTWISE, _given, evaluate=_evaluate_narrow, emit=_emit_narrow),
     _reducer("sum", _total_types, 0, "add"),
     _reducer("prod", _total_types, 1, "multiply"),
     _reducer("min", _extreme_types, partial(_bound, True), "minimum", initial=None),
@@ -288,7 +288,7 @@ _ALL = [
     _stencil("roll", "wrap"),
 ]
 
-FUNCTIONS: Mapping[str, Function] = {function.name: function for function in _ALL}
+FUNCTIONS: Mapping[str, Primitive] = {function.name: function for function in _ALL}
 SHIFT_MODES = ("fill", "clamp", "wrap")
 
 # Whole-array reductions total this many rows at a time, and then those totals in order.
@@ -296,7 +296,7 @@ ROWS_IN_A_TOTAL = 4096
 
 
 @cache
-def check(complaint: str) -> Function:
+def check(complaint: str) -> Primitive:
     """A function that gives back a condition, and ends the call wherever that is false."""
 
     def evaluate(_: Site, condition: np.bool_) -> np.bool_:
@@ -308,7 +308,7 @@ def check(complaint: str) -> Function:
         condition.builder.check(condition, complaint)
         return condition
 
-    return Function("check", Kind.ELEMENTWISE, _given, evaluate=evaluate, emit=emit)
+    return Primitive("check", Kind.ELEMENTWISE, _given, evaluate=evaluate, emit=emit)
 
 
 def out_of_range(line: str, axis: str) -> str:

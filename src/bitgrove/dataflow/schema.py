@@ -36,7 +36,7 @@ class Storage(StrEnum):
     BITS = auto()  # consecutive, from any bit on
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """What a column was in its own library. Only a model that is given the column minds."""
 
     categorical: bool = False
@@ -54,7 +54,7 @@ class Scalar:
     unit: int | None = None  # in strided storage, the dimension whose stride is one
     codes: DType = CODE  # the type of a label's position in its column's dictionary
     time: TimeUnit | None = None  # what it counts, if it is a date, a time or a duration
-    origin: Origin = field(default=Origin())
+    origin: Provenance = field(default=Provenance())
 
     def __setstate__(self, state: dict[str, Any] | list[Any]) -> None:
         """Released pickles hold a list of the first six fields. Later ones keep their defaults."""

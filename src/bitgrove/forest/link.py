@@ -18,7 +18,7 @@ from bitgrove.lazy import cached_property
 Rows = NDArray[Any]  # rows x width
 
 
-class Step:
+class LinkStep:
     """A subclass is a frozen dataclass whose fields are numbers, strings and tuples of them."""
 
     def apply(self, x: Rows) -> Rows:
@@ -26,7 +26,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Multiply(Step):
+class Multiply(LinkStep):
     factor: float
 
     def apply(self, x: Rows) -> Rows:
@@ -34,7 +34,7 @@ class Multiply(Step):
 
 
 @dataclass(frozen=True)
-class Divide(Step):
+class Divide(LinkStep):
     divisor: float
 
     def apply(self, x: Rows) -> Rows:
@@ -42,7 +42,7 @@ class Divide(Step):
 
 
 @dataclass(frozen=True)
-class Add(Step):
+class Add(LinkStep):
     term: float
 
     def apply(self, x: Rows) -> Rows:
@@ -50,13 +50,13 @@ class Add(Step):
 
 
 @dataclass(frozen=True)
-class Exp(Step):
+class Exp(LinkStep):
     def apply(self, x: Rows) -> Rows:
         return libm.call("exp", x)
 
 
 @dataclass(frozen=True)
-class Sigmoid(Step):
+class Sigmoid(LinkStep):
     exponent_cap: float = math.inf
 
     def apply(self, x: Rows) -> Rows:
@@ -64,19 +64,19 @@ class Sigmoid(Step):
 
 
 @dataclass(frozen=True)
-class Softplus(Step):
+class Softplus(LinkStep):
     def apply(self, x: Rows) -> Rows:
         return libm.call("log1p", libm.call("exp", x))
 
 
 @dataclass(frozen=True)
-class SignedSquare(Step):
+class SignedSquare(LinkStep):
     def apply(self, x: Rows) -> Rows:
         return np.asarray(x * np.abs(x))
 
 
 @dataclass(frozen=True)
-class Above(Step):
+class Above(LinkStep):
     """The class number, 0 or 1, of each column."""
 
     threshold: float
@@ -87,7 +87,7 @@ class Above(Step):
 
 
 @dataclass(frozen=True)
-class Cast(Step):
+class Cast(LinkStep):
     dtype: str  # "float32" or "float64"; for class numbers also "int32"
 
     def apply(self, x: Rows) -> Rows:
@@ -95,7 +95,7 @@ class Cast(Step):
 
 
 @dataclass(frozen=True)
-class Softmax(Step):
+class Softmax(LinkStep):
     """The terms are totalled in column order and in float64, and the total is then rounded."""
 
     def apply(self, x: Rows) -> Rows:
@@ -105,7 +105,7 @@ class Softmax(Step):
 
 
 @dataclass(frozen=True)
-class Sort(Step):
+class Sort(LinkStep):
     """Ascending, with NaN last."""
 
     def apply(self, x: Rows) -> Rows:
@@ -113,7 +113,7 @@ class Sort(Step):
 
 
 @dataclass(frozen=True)
-class Expectiles(Step):
+class Expectiles(LinkStep):
     """A running total: the first column, and then `gap` plus the softplus of each later one."""
 
     gap: float
@@ -124,7 +124,7 @@ class Expectiles(Step):
 
 
 @dataclass(frozen=True)
-class Complement(Step):
+class Complement(LinkStep):
     """One column p becomes the two columns 1 - p and p."""
 
     def apply(self, x: Rows) -> Rows:
@@ -133,7 +133,7 @@ class Complement(Step):
 
 
 @dataclass(frozen=True)
-class ArgMax(Step):
+class ArgMax(LinkStep):
     """The number of the first column that is greatest, or NaN."""
 
     def apply(self, x: Rows) -> Rows:
@@ -141,7 +141,7 @@ class ArgMax(Step):
 
 
 @dataclass(frozen=True)
-class SectionArgMax(Step):
+class SectionArgMax(LinkStep):
     """`ArgMax` within each run of columns. The numbers count through the whole row."""
 
     sizes: tuple[int, ...]
@@ -154,7 +154,7 @@ class SectionArgMax(Step):
 
 
 @dataclass(frozen=True)
-class Power(Step):
+class Power(LinkStep):
     """`base` to the power of each column."""
 
     base: float
@@ -164,7 +164,7 @@ class Power(Step):
 
 
 @dataclass(frozen=True)
-class Mirror(Step):
+class Mirror(LinkStep):
     """One column s becomes the two columns -s and s."""
 
     def apply(self, x: Rows) -> Rows:
@@ -173,7 +173,7 @@ class Mirror(Step):
 
 
 @dataclass(frozen=True)
-class Variance(Step):
+class Variance(LinkStep):
     """Of two columns, the first stays, and the log of a deviation becomes the variance."""
 
     def apply(self, x: Rows) -> Rows:
@@ -192,9 +192,9 @@ class Link:
 
     n_groups: int
     score_type: np.dtype[Any]
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LinkStep, ...] = ()
 
-    def then(self, *steps: Step) -> "Link":
+    def then(self, *steps: LinkStep) -> "Link":
         return Link(self.n_groups, self.score_type, self.steps + steps)
 
     def with_column_per_class(self) -> "Link":

@@ -172,7 +172,7 @@ class Damaged(ColumnCoder):
 
 @dataclass(frozen=True)
 class Preprocessed(ColumnCoder):
-    """The coder of a pipeline or of CatBoost, whose own steps deal with what is unknown."""
+    """The coder of a Pipeline or of CatBoost, whose own steps deal with what is unknown."""
 
     coder: Coder
 

@@ -25,7 +25,7 @@ from bitgrove.inputs.columns.base import (
 from bitgrove.loops.types import U8, Type
 from bitgrove.runtime.native import Arguments
 from bitgrove.traversal.sources import Source
-from bitgrove.traversal.sources.columns import ColumnsSource, Word
+from bitgrove.traversal.sources.columns import ColumnsSource
 from bitgrove.traversal.sources.matrix import MatrixSource
 
 # Rows `start` to `stop` of a table. To the kernel that takes the arguments, they count from 0.

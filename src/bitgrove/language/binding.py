@@ -10,7 +10,7 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, show
-from bitgrove.dataflow.schema import CODE, CODES, DIGITS, LABEL, DType, Origin, Scalar, Storage
+from bitgrove.dataflow.schema import CODE, CODES, DIGITS, LABEL, DType, Provenance, Scalar, Storage
 from bitgrove.dataflow.time_units import TimeUnit
 from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
 from bitgrove.forest.preprocessing.coders import Symbol, TextHash
@@ -118,9 +118,9 @@ def _source(node: g.Node) -> g.Node:
     return node
 
 
-def _origin(x: Term) -> Origin:
+def _origin(x: Term) -> Provenance:
     source = _source(x.node)
-    return source.plan.scalar.origin if isinstance(source, g.Input) else Origin()
+    return source.plan.scalar.origin if isinstance(source, g.Input) else Provenance()
 
 
 def _describe(binder: Binder, feature: int, x: Term) -> Description:

@@ -28,7 +28,7 @@ def outputs_axis(rows: Axes, size: int) -> Axis:
     return _fresh_axis(size) if any(axis.slot_depth for axis in rows) else slots(size)
 
 
-def _apply(step: steps.Step, x: Value, rows: Axes) -> Value:
+def _apply(step: steps.LinkStep, x: Value, rows: Axes) -> Value:
     match step:
         case steps.Multiply(factor):
             return x * factor
@@ -64,7 +64,7 @@ def _apply(step: steps.Step, x: Value, rows: Axes) -> Value:
     return _at(found, Value(lift(0).over(rows))) if is_lone else found
 
 
-def _across_columns(step: steps.Step, x: Value) -> Value:
+def _across_columns(step: steps.LinkStep, x: Value) -> Value:
     match step:
         case steps.Softmax():
             terms = exp(x - _greatest(x))

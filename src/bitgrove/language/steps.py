@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from bitgrove.dataflow.axes import Axes, counting
 from bitgrove.dataflow.graph import BOOL, INDEX, Gather, Node, Table, constant, mapped
-from bitgrove.dataflow.registry import FUNCTIONS, Function
+from bitgrove.dataflow.registry import FUNCTIONS, Primitive
 from bitgrove.forest.hash_table import hash_table
 
 Operand = Node | np.generic
@@ -39,7 +39,7 @@ class GraphOperations:
             return x
         return self.map(FUNCTIONS["cast"], np.dtype(dtype), x)
 
-    def map(self, function: Function, dtype: np.dtype[Any], *operands: Operand) -> Node:
+    def map(self, function: Primitive, dtype: np.dtype[Any], *operands: Operand) -> Node:
         nodes = [x if isinstance(x, Node) else constant(x, x.dtype) for x in operands]
         return mapped(function, dtype, self.axes, nodes)
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from bitgrove.dataflow.results import Output
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import Method, TrainedModel
+from bitgrove.inputs.binder import Binder
 from bitgrove.inputs.call import BoundCall, TableSchema
 from bitgrove.inputs.tables import BoundTable
-from bitgrove.inputs.binder import Binder
 from bitgrove.language.models import TABLE, call_model, trace_method
 from bitgrove.language.values import is_traced
 from bitgrove.program.compiled import Compiled, new_arguments

@@ -12,7 +12,7 @@ from bitgrove.errors import ModelError
 _READS_OF_EACH_BYTE = 8
 
 
-class Buffer:
+class FlatBuffer:
     def __init__(self, data: bytes | memoryview) -> None:
         self.data = data
         self._allowance = _READS_OF_EACH_BYTE * len(data) + 2**16
@@ -31,12 +31,12 @@ class Buffer:
     def follow(self, at: int) -> int:
         return at + int(self.number("I", at))
 
-    def root(self) -> "Table":
-        return Table(self, self.follow(0))
+    def root(self) -> "FlatTable":
+        return FlatTable(self, self.follow(0))
 
 
-class Table:
-    def __init__(self, buffer: Buffer, at: int) -> None:
+class FlatTable:
+    def __init__(self, buffer: FlatBuffer, at: int) -> None:
         self._buffer, self._at = buffer, at
         self._layout = at - buffer.number("i", at)
         self._n_fields = buffer.number("H", self._layout) // 2 - 2
@@ -45,10 +45,10 @@ class Table:
         at = self._find(field)
         return default if at is None else self._buffer.number(code, at)
 
-    def table(self, field: int) -> "Table":
+    def table(self, field: int) -> "FlatTable":
         if (at := self._find(field)) is None:
             raise ModelError("the model is damaged: a part of it is absent")
-        return Table(self._buffer, self._buffer.follow(at))
+        return FlatTable(self._buffer, self._buffer.follow(at))
 
     def array(self, field: int, dtype: DTypeLike) -> NDArray[Any]:
         """A view of the file, which is empty if the field is absent."""
@@ -61,7 +61,7 @@ class Table:
     def tables(self, field: int) -> list["Table"]:
         start, count = self._vector(field, 4)
         places = range(start, start + 4 * count, 4)
-        return [Table(self._buffer, self._buffer.follow(at)) for at in places]
+        return [FlatTable(self._buffer, self._buffer.follow(at)) for at in places]
 
     def _vector(self, field: int, item_size: int) -> tuple[int, int]:
         if (at := self._find(field)) is None:

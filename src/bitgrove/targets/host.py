@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes
-from bitgrove.dataflow.program import Call, Phase, Piece, Program, lies_along
+from bitgrove.dataflow.program import CallData, Phase, Piece, Program, lies_along
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
 from bitgrove.loops import ir
 from bitgrove.runtime.threads import run_in_chunks
@@ -47,7 +47,7 @@ class HostExecutable:
         routines = (routine for phase in program.phases for routine in phase.routines)
         self.frames = [load(routine.function, routine.tables) for routine in routines]
 
-    def run(self, call: Call, threads: int, out: Any = None) -> list[NDArray[Any]]:
+    def run(self, call: CallData, threads: int, out: Any = None) -> list[NDArray[Any]]:
         program, outputs = self.program, self.program.graph.outputs
         is_direct = out is not None and out.flags.c_contiguous and out.flags.aligned
         buffers = {
@@ -64,7 +64,11 @@ class HostExecutable:
 
 
 def _run_phase(
-    phase: Phase, frame: Bindable, call: Call, buffers: Mapping[g.Node, NDArray[Any]], threads: int
+    phase: Phase,
+    frame: Bindable,
+    call: CallData,
+    buffers: Mapping[g.Node, NDArray[Any]],
+    threads: int,
 ) -> None:
     (routine,), root = phase.routines, phase.root
     rest = {name: buffers[node].reshape(-1) for name, node in routine.buffers.items()}

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
-from bitgrove.dataflow.program import Call, Program
+from bitgrove.dataflow.program import CallData, Program
 from bitgrove.dataflow.schema import DType
 from bitgrove.errors import ArgumentTypeError, OptionError
 from bitgrove.forest.forest import Forest
@@ -43,7 +43,7 @@ class Executable(Protocol):
     program: Program
 
     def run(
-        self, call: Call, threads: int, out: Any = None
+        self, call: CallData, threads: int, out: Any = None
     ) -> Sequence[NDArray[Any] | DeviceResult]:
         """An array for each output, as `Program.layout` shapes it. The first goes to `out`."""
 
@@ -54,7 +54,7 @@ class FastCall(Protocol):
     # Of a matrix and the start of this thread's arena. It gives None for anything else.
     answer: Callable[[Any, int], Any]
 
-    def offer(self, matrix: NDArray[Any], executable: Any, call: Call) -> None: ...
+    def offer(self, matrix: NDArray[Any], executable: Any, call: CallData) -> None: ...
 
 
 class Target(ABC):

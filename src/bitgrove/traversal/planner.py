@@ -27,10 +27,10 @@ class Plan:
 
     @cached_property
     def traversal(self) -> Traversal:
-        subject = self.strategy.subject
+        analysis = self.strategy.analysis
         function, tables, description = self.strategy.build(self.block_rows)
-        tables = {**common_tables(subject.forest, subject.splits), **tables}
-        layout = subject.layout(self.block_rows)
+        tables = {**common_tables(analysis.forest, analysis.splits), **tables}
+        layout = analysis.layout(self.block_rows)
         return Traversal(layout, function, tables, description, self.cost)
 
     def __str__(self) -> str:
@@ -56,12 +56,12 @@ class CostPlanner:
     def __init__(
         self, forest: Forest, input_type: Type, machine: Machine, options: Options
     ) -> None:
-        subject = ForestAnalysis(forest, input_type, machine)
+        analysis = ForestAnalysis(forest, input_type, machine)
         sliced, hybrid, walk, lanes = (
-            Sliced(subject),
-            Hybrid(subject),
-            Walk(subject),
-            Lanes(subject),
+            Sliced(analysis),
+            Hybrid(analysis),
+            Walk(analysis),
+            Lanes(analysis),
         )
         self.obstacle = sliced.obstacle()
         # The hybrid is the way to slice what is too big to slice whole.

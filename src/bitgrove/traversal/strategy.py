@@ -58,8 +58,8 @@ class ForestAnalysis:
 class Strategy(ABC):
     name: str
 
-    def __init__(self, subject: ForestAnalysis) -> None:
-        self.subject = subject
+    def __init__(self, analysis: ForestAnalysis) -> None:
+        self.analysis = analysis
 
     def obstacle(self) -> str | None:
         """Why the strategy cannot take this forest, if it cannot."""

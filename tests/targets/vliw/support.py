@@ -7,7 +7,7 @@ import pytest
 
 from bitgrove.options import Options
 from bitgrove.targets.vliw.codegen import generate
-from bitgrove.targets.vliw.layout import Layout, span_of
+from bitgrove.targets.vliw.layout import MemoryLayout, span_of
 from bitgrove.targets.vliw.target import VliwTarget
 
 CASES = Path(__file__).parents[4] / "shared" / "vliw" / "cases"
@@ -28,4 +28,4 @@ def simulated(settings=None):
 def unoptimised(function, arguments):
     """Runs the code generator alone, so that it meets the function's own nodes."""
     spans = {name: span_of(x) for name, x in arguments.items() if hasattr(x, "flat")}
-    return generate(function, Layout(function.params, spans)).run(arguments)
+    return generate(function, MemoryLayout(function.params, spans)).run(arguments)

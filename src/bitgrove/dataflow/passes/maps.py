@@ -29,7 +29,7 @@ def _composite(last: g.Map, absorbed: set[g.Map]) -> g.Map:
     inside = g.walk([last], lambda node: node.operands if node is last or node in absorbed else ())
     operands = [node for node in inside if node is not last and node not in absorbed]
     position = {operand: k for k, operand in enumerate(operands)}
-    steps: list[g.Step] = []
+    steps: list[g.MapStep] = []
     for node in inside:
         if isinstance(node, g.Map) and node not in position:
             places = [position[operand] for operand in node.operands]

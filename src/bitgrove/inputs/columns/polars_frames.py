@@ -120,7 +120,9 @@ class PolarsColumn(ColumnReader):
                 series = series.cast(pl.Int32)
         codes = series.to_physical()
         dtype = _STORED[type(codes.dtype).__name__]
-        return [(chunk, labels) for chunk in exported_chunks(streamable(codes), dtype, stop - start)]
+        return [
+            (chunk, labels) for chunk in exported_chunks(streamable(codes), dtype, stop - start)
+        ]
 
     def _slice(self, start: int, stop: int) -> Any:
         whole = stop - start == self.rows

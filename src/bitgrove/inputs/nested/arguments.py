@@ -15,8 +15,8 @@ from bitgrove.dataflow.schema import (
     Array,
     Blank,
     Opaque,
-    Origin,
     Path,
+    Provenance,
     Record,
     Scalar,
     Schema,
@@ -28,9 +28,9 @@ from bitgrove.errors import ArgumentTypeError, InputError
 from bitgrove.inputs.columns import frame_view
 from bitgrove.inputs.columns.arrow import is_exported
 from bitgrove.inputs.columns.base import TableView, lineage
+from bitgrove.inputs.columns.polars_frames import streamable
 from bitgrove.inputs.columns.python_frames import as_record, column_of
 from bitgrove.inputs.nested import arrow
-from bitgrove.inputs.columns.polars_frames import streamable
 
 PYTHON_SCALARS: dict[type, Scalar] = {
     bool: Scalar(np.dtype(bool), Storage.REGISTER),
@@ -189,7 +189,7 @@ class Arguments:
             return Opaque(f"it holds {array.dtype}")
         native = self.columns[path] = _native(array, path)
         if native.itemsize != array.itemsize:
-            return replace(_layout(native), origin=Origin(dtype="float16"))
+            return replace(_layout(native), origin=Provenance(dtype="float16"))
         return _layout(native)
 
     def _times(self, path: Path, array: NDArray[Any]) -> Schema:

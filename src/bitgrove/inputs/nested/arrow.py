@@ -15,8 +15,8 @@ from bitgrove.dataflow.schema import (
     Blank,
     DType,
     Opaque,
-    Origin,
     Path,
+    Provenance,
     Record,
     Scalar,
     Schema,
@@ -98,7 +98,7 @@ def schema_of(type: Any, chunks: Sequence[Any], in_null_record: bool = False) ->
 def _leaf_schema(type: Any, nullable: bool) -> Schema:
     from pyarrow import types
 
-    codes, origin = CODE, Origin(categorical=is_dictionary(type))
+    codes, origin = CODE, Provenance(categorical=is_dictionary(type))
     if origin.categorical:
         codes, type = dtype_of(type.index_type), type.value_type
     if is_string(type):

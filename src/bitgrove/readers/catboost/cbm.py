@@ -12,17 +12,17 @@ from bitgrove.forest.validate import check_starts
 from bitgrove.readers.catboost.contents import (
     NO_KEY,
     STATISTICS,
+    CatBoostTrees,
     CategoricalFeature,
     Combination,
     Contents,
     Counts,
     Ctr,
     FloatFeature,
-    Trees,
 )
 from bitgrove.readers.catboost.trees import symmetric_trees
 from bitgrove.readers.document import Document
-from bitgrove.readers.flatbuffers import Buffer, Table
+from bitgrove.readers.flatbuffers import FlatBuffer, FlatTable
 
 _FORMAT = "FlabuffersModel_v1"  # so spelled
 _NAN_AS_TRUE = 2
@@ -44,7 +44,7 @@ class _Field(IntEnum):
 
 class _Stream:
     def __init__(self, data: bytes) -> None:
-        self._file, self._at = Buffer(memoryview(data)), len(b"CBM1")
+        self._file, self._at = FlatBuffer(memoryview(data)), len(b"CBM1")
 
     def size(self) -> int:
         size = int(self._file.number("I", self._at))
@@ -54,11 +54,11 @@ class _Stream:
             self._at += 8
         return size
 
-    def table(self) -> Table:
+    def table(self) -> FlatTable:
         size = self.size()
         self._file.claim(self._at, size)
         self._at += size
-        return Buffer(self._file.data[self._at - size : self._at]).root()
+        return FlatBuffer(self._file.data[self._at - size : self._at]).root()
 
 
 def parse_cbm(data: bytes) -> Contents:
@@ -101,7 +101,7 @@ def parse_cbm(data: bytes) -> Contents:
     )
 
 
-def _general_trees(model: Table, width: int) -> Trees:
+def _general_trees(model: FlatTable, width: int) -> CatBoostTrees:
     """A node steps forward to each child, or by 0 to its own value, which gets a node beside it."""
     steps = model.array(_Field.STEPS, "<u4").astype(np.int64)
     tests, offsets = model.array(_Field.SPLITS, "<i4"), model.array(_Field.NODE_VALUES, "<u4")
@@ -115,10 +115,12 @@ def _general_trees(model: Table, width: int) -> Trees:
     left = np.column_stack([np.where(steps == 0, -1, left), np.full(len(steps), -1)]).ravel()
     rows = offsets // width
     leaf_id = rows - np.minimum.reduceat(rows, tree_start[:-1])[tree]
-    return Trees(2 * tree_start, left, *(x.repeat(2) for x in (right, tests, rows, leaf_id)))
+    return CatBoostTrees(
+        2 * tree_start, left, *(x.repeat(2) for x in (right, tests, rows, leaf_id))
+    )
 
 
-def _categoricals(model: Table) -> list[CategoricalFeature]:
+def _categoricals(model: FlatTable) -> list[CategoricalFeature]:
     listed = model.tables(_Field.ONE_HOTS)
     one_hots = {each.number(0, "i", -1): each.array(1, "<i4") for each in listed}
     features = model.tables(_Field.CATEGORICALS)
@@ -131,7 +133,7 @@ def _categoricals(model: Table) -> list[CategoricalFeature]:
     ]
 
 
-def _ctrs(model: Table, stream: _Stream) -> Iterator[Ctr]:
+def _ctrs(model: FlatTable, stream: _Stream) -> Iterator[Ctr]:
     features = model.tables(_Field.CTRS)
     stored = dict(_counts(stream.table()) for _ in range(stream.size())) if features else {}
     for feature in features:
@@ -149,7 +151,7 @@ def _ctrs(model: Table, stream: _Stream) -> Iterator[Ctr]:
         )
 
 
-def _name(base: Table) -> _CountsName:
+def _name(base: FlatTable) -> _CountsName:
     parts = base.table(0)
     combination = Combination(
         tuple(parts.array(0, "<i4").tolist()),
@@ -161,7 +163,7 @@ def _name(base: Table) -> _CountsName:
     return combination, STATISTICS[statistic], base.number(2, "i")
 
 
-def _counts(table: Table) -> tuple[_CountsName, Counts]:
+def _counts(table: FlatTable) -> tuple[_CountsName, Counts]:
     name = _name(table.table(0))
     index, blob = table.array(1, np.uint8), table.array(2, np.uint8)
     is_mean = name[1].endswith("MeanValue")

@@ -59,7 +59,7 @@ class Ctr(NamedTuple):
     borders: NDArray[np.float32]
 
 
-class Trees(NamedTuple):
+class CatBoostTrees(NamedTuple):
     """Nodes as in `Nodes`. Tests are counted through borders, one-hot values and CTR borders."""
 
     tree_start: NDArray[np.int64]
@@ -74,7 +74,7 @@ class Contents(NamedTuple):
     floats: list[FloatFeature]
     categoricals: list[CategoricalFeature]
     ctrs: list[Ctr]
-    trees: Trees
+    trees: CatBoostTrees
     values: NDArray[np.float64]  # leaves x outputs
     scale: float
     bias: NDArray[np.float64]

@@ -9,13 +9,13 @@ from bitgrove.forest.segments import starts_of
 from bitgrove.readers.catboost.contents import (
     NO_KEY,
     STATISTICS,
+    CatBoostTrees,
     CategoricalFeature,
     Combination,
     Contents,
     Counts,
     Ctr,
     FloatFeature,
-    Trees,
 )
 from bitgrove.readers.catboost.trees import symmetric_trees
 from bitgrove.readers.document import Document
@@ -49,7 +49,7 @@ def parse_document(document: Document) -> Contents:
     )
 
 
-def _symmetric(document: Document) -> tuple[Trees, Values]:
+def _symmetric(document: Document) -> tuple[CatBoostTrees, Values]:
     depths, tests, values = [], [], []
     for tree in document["oblivious_trees"].items():
         splits = [] if tree["splits"].value is None else tree["splits"].items()
@@ -63,7 +63,7 @@ def _symmetric(document: Document) -> tuple[Trees, Values]:
     return symmetric_trees(np.array(depths), np.array(tests, np.int64), len(joined)), joined
 
 
-def _general(document: Document) -> tuple[Trees, Values]:
+def _general(document: Document) -> tuple[CatBoostTrees, Values]:
     nodes: list[list[int]] = []
     values: list[Values] = []
 
@@ -83,7 +83,7 @@ def _general(document: Document) -> tuple[Trees, Values]:
         visit(tree, first, len(values))
         sizes.append(len(nodes) - first)
     columns = np.array(nodes, np.int64).reshape(-1, 5).T
-    return Trees(starts_of(sizes), *columns), _joined(document, values)
+    return CatBoostTrees(starts_of(sizes), *columns), _joined(document, values)
 
 
 def _joined(document: Document, values: list[Values]) -> Values:

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 
 from bitgrove.errors import ModelError, UnsupportedError
 from bitgrove.forest import link as steps
-from bitgrove.forest.link import Link, Step
+from bitgrove.forest.link import Link, LinkStep
 from bitgrove.forest.trained import BestRound, Method
 from bitgrove.readers.document import Document, parse_json
 
 Info = Mapping[str, Document]
 
-_REGRESSIONS: dict[str, Step] = {
+_REGRESSIONS: dict[str, LinkStep] = {
     "Poisson": steps.Exp(),
     "Tweedie": steps.Exp(),
     "RMSEWithUncertainty": steps.Variance(),
 }
-_PROBABILITIES: dict[str, Step] = {
+_PROBABILITIES: dict[str, LinkStep] = {
     "Logloss": steps.Sigmoid(),
     "CrossEntropy": steps.Sigmoid(),
     "Focal": steps.Sigmoid(),

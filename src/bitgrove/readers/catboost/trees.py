@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from bitgrove.errors import ModelError
 from bitgrove.forest import limits
 from bitgrove.forest.segments import owners, starts_of
-from bitgrove.readers.catboost.contents import Trees
+from bitgrove.readers.catboost.contents import CatBoostTrees
 
 _MAX_LEVELS = 24
 
 
-def symmetric_trees(depths: NDArray[Any], tests: NDArray[Any], n_leaves: int) -> Trees:
+def symmetric_trees(depths: NDArray[Any], tests: NDArray[Any], n_leaves: int) -> CatBoostTrees:
     """A tree's test k sets bit k of the leaf's number, so its last test is at the root."""
     depths = depths.astype(np.int64)
     if len(depths) and not 0 <= depths.min() <= depths.max() <= _MAX_LEVELS:
@@ -30,4 +30,4 @@ def symmetric_trees(depths: NDArray[Any], tests: NDArray[Any], n_leaves: int) ->
     is_leaf = leaf_id >= 0
     test = np.append(tests, 0)[np.where(is_leaf, -1, test_start[tree + 1] - np.frexp(place)[1])]
     left = np.where(is_leaf, -1, 2 * place - 1)
-    return Trees(tree_start, left, left + 1, test, leaf_start[tree] + leaf_id, leaf_id)
+    return CatBoostTrees(tree_start, left, left + 1, test, leaf_start[tree] + leaf_id, leaf_id)

@@ -12,7 +12,7 @@ from bitgrove.forest.link import ArgMax, Divide, Link
 from bitgrove.forest.trained import BestRound, Categories, InputRules, Method, TrainedModel
 from bitgrove.readers.document import load_json
 from bitgrove.readers.lightgbm.objectives import parse_objective
-from bitgrove.readers.lightgbm.text import Block, parse_text
+from bitgrove.readers.lightgbm.text import TextSection, parse_text
 from bitgrove.readers.lightgbm.trees import read_forest
 from bitgrove.readers.objects import is_a, require_fitted, serialising
 
@@ -92,7 +92,7 @@ def _read_booster(booster: Any) -> TrainedModel:
     return model
 
 
-def _feature_names(header: Block, n_features: int) -> tuple[str, ...] | None:
+def _feature_names(header: TextSection, n_features: int) -> tuple[str, ...] | None:
     """None for the names that LightGBM makes up for an array's columns."""
     # Only spaces separate names, which may hold tabs.
     words = header.fields.get("feature_names", b"").split(b" ")
@@ -102,7 +102,7 @@ def _feature_names(header: Block, n_features: int) -> tuple[str, ...] | None:
     return None if all(name == f"Column_{i}" for i, name in enumerate(names)) else names
 
 
-def _code_ranges(header: Block, n_features: int) -> dict[int, tuple[int, bool]]:
+def _code_ranges(header: TextSection, n_features: int) -> dict[int, tuple[int, bool]]:
     """A feature's info is "[least:most]", or its categories, or "none" if it cannot be split."""
     ranges = {}
     for feature, info in enumerate(header.fields.get("feature_infos", b"").split()[:n_features]):

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 
 from bitgrove.errors import ModelError, UnsupportedError
-from bitgrove.forest.link import Exp, Multiply, Sigmoid, SignedSquare, Softmax, Softplus, Step
+from bitgrove.forest.link import Exp, LinkStep, Multiply, Sigmoid, SignedSquare, Softmax, Softplus
 
 _MAY_SQUARE = ("regression", "regression_l1", "fair", "quantile", "mape")
 _SLOPED = ("binary", "multiclassova")
 _CLASSIFIERS = (*_SLOPED, "multiclass", "cross_entropy", "xentropy")
-_OUTPUTS: dict[str, tuple[Step, ...]] = {
+_OUTPUTS: dict[str, tuple[LinkStep, ...]] = {
     **dict.fromkeys((*_MAY_SQUARE, "huber", "lambdarank", "rank_xendcg", "custom"), ()),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), (Exp(),)),
     **dict.fromkeys((*_SLOPED, "cross_entropy", "xentropy"), (Sigmoid(),)),
@@ -20,7 +20,7 @@ _OUTPUTS: dict[str, tuple[Step, ...]] = {
 
 @dataclass(frozen=True)
 class Objective:
-    output: tuple[Step, ...]
+    output: tuple[LinkStep, ...]
     classifies: bool
 
 

@@ -16,7 +16,7 @@ _ENDS_OF_TREES = (b"\nend of trees", b"\nfeature importances:")
 _CATEGORIES_KEY = b"pandas_categorical:"
 
 
-class Block:
+class TextSection:
     """The header, or one tree."""
 
     def __init__(self, name: str, text: bytes) -> None:
@@ -45,7 +45,7 @@ class Block:
 
 
 def column(
-    blocks: Sequence[Block], key: str, counts: Sequence[int] | NDArray[Any], kind: type
+    blocks: Sequence[TextSection], key: str, counts: Sequence[int] | NDArray[Any], kind: type
 ) -> NDArray[Any]:
     """One field of every block, joined, as `int` or `float`. Each block must hold its count."""
 
@@ -63,8 +63,8 @@ def column(
 
 @dataclass(frozen=True)
 class ModelText:
-    header: Block
-    trees: list[Block]
+    header: TextSection
+    trees: list[TextSection]
     categories: bytes  # JSON
 
 
@@ -75,14 +75,14 @@ def parse_text(data: bytes) -> ModelText:
     if end is None:
         raise ModelError("the LightGBM model is truncated: it has no 'end of trees' line")
     head, *texts = data[:end].split(b"\nTree=")
-    header = Block("header", head)
+    header = TextSection("header", head)
     declared = len(header.fields["tree_sizes"].split()) if "tree_sizes" in header.fields else None
     if declared not in (None, len(texts)):
         header.refuse(f"declares {declared} trees, but the file holds {len(texts)}")
     for number, text in enumerate(texts):
         if not text.startswith(b"%d\n" % number):
             raise ModelError(f"the model's tree {number} is missing or out of order")
-    trees = [Block(f"tree {number}", text) for number, text in enumerate(texts)]
+    trees = [TextSection(f"tree {number}", text) for number, text in enumerate(texts)]
     return ModelText(header, trees, _categories(data[end:]))
 
 

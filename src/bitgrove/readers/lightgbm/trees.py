@@ -11,7 +11,7 @@ from bitgrove.forest import limits
 from bitgrove.forest.assemble import Nodes, Sets, assemble
 from bitgrove.forest.forest import ALMOST_ZERO, Forest, LinearLeaves, Split
 from bitgrove.forest.segments import owners, positions, starts_of
-from bitgrove.readers.lightgbm.text import Block, column
+from bitgrove.readers.lightgbm.text import TextSection, column
 
 Integers = NDArray[np.int64]
 
@@ -21,7 +21,7 @@ _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
 _WORD_BITS = 32
 
 
-def read_forest(trees: list[Block], n_features: int, n_groups: int) -> Forest:
+def read_forest(trees: list[TextSection], n_features: int, n_groups: int) -> Forest:
     """Each tree's tests become its first nodes, and its leaves the rest."""
     if len(trees) % n_groups:
         raise ModelError(
@@ -85,7 +85,7 @@ def read_forest(trees: list[Block], n_features: int, n_groups: int) -> Forest:
     return forest
 
 
-def _counts(trees: list[Block], key: str, low: int = 0) -> Integers:
+def _counts(trees: list[TextSection], key: str, low: int = 0) -> Integers:
     return np.array([tree.integer(key, low, limits.MAX_NODES) for tree in trees], np.int64)
 
 
@@ -120,7 +120,7 @@ def _numeric_tests(decision: Integers, at_most: NDArray[np.float64]) -> tuple[ND
 
 
 def _category_sets(
-    trees: list[Block], tree: NDArray[Any], number: NDArray[np.float64]
+    trees: list[TextSection], tree: NDArray[Any], number: NDArray[np.float64]
 ) -> tuple[Sets, NDArray[np.float64]]:
     """All sets, and the number among them of each set that is named by tree and number."""
     n_sets = _counts(trees, "num_cat")
@@ -148,7 +148,7 @@ def _category_sets(
 
 
 def _linear_leaves(
-    trees: list[Block], n_leaves: Integers, values: NDArray[np.float64]
+    trees: list[TextSection], n_leaves: Integers, values: NDArray[np.float64]
 ) -> LinearLeaves | None:
     is_linear = np.array([tree.integer("is_linear", 0, 1, default=0) for tree in trees], bool)
     if not is_linear.any():

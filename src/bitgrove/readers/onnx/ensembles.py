@@ -11,16 +11,16 @@ from bitgrove.forest import limits
 from bitgrove.forest import link as steps
 from bitgrove.forest.assemble import assemble
 from bitgrove.forest.forest import Forest
-from bitgrove.forest.link import Link, Step
+from bitgrove.forest.link import Link, LinkStep
 from bitgrove.forest.segments import owners
 from bitgrove.forest.trained import Method
 from bitgrove.readers.onnx.attributes import Operator
-from bitgrove.readers.onnx.trees import Trees, new_trees, old_trees
+from bitgrove.readers.onnx.trees import OnnxTrees, new_trees, old_trees
 
 # In the order of their numbers in `TreeEnsemble`.
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
-_STEPS: dict[str, tuple[Step, ...]] = {
+_STEPS: dict[str, tuple[LinkStep, ...]] = {
     "NONE": (),
     "SOFTMAX": (steps.Softmax(),),
     "LOGISTIC": (steps.Sigmoid(),),
@@ -74,7 +74,7 @@ def read_classifier(operator: Operator, rows: Rows) -> Ensemble:
 
 
 def _binary(
-    operator: Operator, trees: Trees, rows: Rows, classes: NDArray[Any], transform: str
+    operator: Operator, trees: OnnxTrees, rows: Rows, classes: NDArray[Any], transform: str
 ) -> Ensemble:
     """The weights give one score, from which both classes' columns are made."""
     weights = trees.weights
@@ -113,12 +113,12 @@ def _regression(forest: Forest, transform: str, dtype: np.dtype[Any]) -> Ensembl
     )
 
 
-def _finished(raw: Link, transform: tuple[Step, ...], dtype: str = "float32") -> Link:
+def _finished(raw: Link, transform: tuple[LinkStep, ...], dtype: str = "float32") -> Link:
     link = raw.then(*transform)
     return link if link.dtype == dtype else link.then(steps.Cast(dtype))
 
 
-def _transform(name: str) -> tuple[Step, ...]:
+def _transform(name: str) -> tuple[LinkStep, ...]:
     if name not in _STEPS:
         raise UnsupportedError(f"the post_transform {name!r:.40} is not supported")
     return _STEPS[name]
@@ -130,7 +130,9 @@ def _named(operator: Operator, attribute: str, default: int, names: tuple[str, .
     return names[number]
 
 
-def _forest(operator: Operator, trees: Trees, rows: Rows, n_outputs: int, aggregate: str) -> Forest:
+def _forest(
+    operator: Operator, trees: OnnxTrees, rows: Rows, n_outputs: int, aggregate: str
+) -> Forest:
     if aggregate not in ("SUM", "AVERAGE"):
         raise UnsupportedError(f"the aggregate_function {aggregate!r:.40} is not supported")
     limits.check_limit(n_outputs, limits.MAX_OUTPUTS, "outputs")

@@ -31,13 +31,13 @@ class Weights(NamedTuple):
     value: NDArray[np.float64]
 
 
-class Trees(NamedTuple):
+class OnnxTrees(NamedTuple):
     nodes: Nodes
     sets: Sets
     weights: Weights
 
 
-def old_trees(operator: Operator, prefix: str) -> Trees:
+def old_trees(operator: Operator, prefix: str) -> OnnxTrees:
     """Nodes are known by a tree id and a node id. A tree's first node is its root."""
     tree_ids = operator.integers("nodes_treeids")
     count = len(tree_ids)
@@ -77,7 +77,7 @@ def old_trees(operator: Operator, prefix: str) -> Trees:
         operator.refuse("has a weight for a node that does not exist")
     at_leaf = mode[node] == Mode.LEAF
     weights = Weights(node[at_leaf], output[at_leaf], value[at_leaf])
-    return Trees(replace(nodes, leaf_id=node_ids), sets, weights)
+    return OnnxTrees(replace(nodes, leaf_id=node_ids), sets, weights)
 
 
 def _join_chains(
@@ -100,7 +100,7 @@ def _join_chains(
     return head
 
 
-def new_trees(operator: Operator) -> Trees:
+def new_trees(operator: Operator) -> OnnxTrees:
     """Tests and leaves have a list each, for all trees. Trees may share them, so each is copied."""
     mode = operator.numbers("nodes_modes").astype(np.int64)
     if (mode == Mode.LEAF).any():
@@ -127,7 +127,7 @@ def new_trees(operator: Operator) -> Trees:
     nodes, sets = tests.take(item).nodes(tree_start, 2 * rank - 1, 2 * rank)
     leaves = ~item[~is_test]
     weights = Weights(np.flatnonzero(~is_test), output[leaves], value[leaves])
-    return Trees(replace(nodes, leaf_id=~item), sets, weights)
+    return OnnxTrees(replace(nodes, leaf_id=~item), sets, weights)
 
 
 def _unfold(

@@ -8,12 +8,12 @@ import numpy as np
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest import link as steps
 from bitgrove.forest.forest import Forest
-from bitgrove.forest.link import Link, Step
+from bitgrove.forest.link import Link, LinkStep
 from bitgrove.forest.trained import InputRules, Method, TrainedModel
 from bitgrove.readers.objects import is_a, require_fitted
 from bitgrove.readers.sklearn.trees import RULES, read_trees
 
-_INVERSE_LINKS: dict[str, tuple[Step, ...]] = {
+_INVERSE_LINKS: dict[str, tuple[LinkStep, ...]] = {
     "IdentityLink": (),
     "LogLink": (steps.Exp(),),
     "LogitLink": (steps.Sigmoid(),),

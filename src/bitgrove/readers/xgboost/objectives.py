@@ -15,10 +15,10 @@ from bitgrove.forest.link import (
     Exp,
     Expectiles,
     Link,
+    LinkStep,
     Sigmoid,
     Softmax,
     Sort,
-    Step,
 )
 from bitgrove.forest.trained import Method
 from bitgrove.readers.document import Document
@@ -52,9 +52,9 @@ def _expectile_gaps(expectiles: Scores) -> Scores:
 
 @dataclass(frozen=True)
 class _Objective:
-    output: tuple[Step, ...] = ()
+    output: tuple[LinkStep, ...] = ()
     to_margin: Callable[[Scores], Scores] = np.asarray
-    probability: tuple[Step, ...] | None = None  # for a classifier
+    probability: tuple[LinkStep, ...] | None = None  # for a classifier
 
 
 _HINGE = (Above(0.0), Cast("float32"))

@@ -18,7 +18,7 @@ LEGACY_STREAM = 1
 _OLDEST_DRIVER = 12_000
 
 
-class Driver:
+class CudaDriver:
     def __init__(self) -> None:
         try:
             self.api: Any = importlib.import_module("cuda.bindings.driver")
@@ -71,7 +71,7 @@ class Driver:
 class Device:
     """A GPU with its primary context, which CuPy and PyTorch use too."""
 
-    def __init__(self, driver: Driver, ordinal: int) -> None:
+    def __init__(self, driver: CudaDriver, ordinal: int) -> None:
         self.driver, self.api, self.call, self.ordinal = driver, driver.api, driver.call, ordinal
         self._handle = self.call("cuDeviceGet", ordinal)
         self.name: str = self.call("cuDeviceGetName", 256, self._handle).split(b"\0")[0].decode()
@@ -107,8 +107,8 @@ class Device:
 
 
 @cache
-def _driver() -> Driver:
-    return Driver()
+def _driver() -> CudaDriver:
+    return CudaDriver()
 
 
 def current_device() -> Device:

@@ -21,7 +21,7 @@ LANES = 3
 
 
 @dataclass(frozen=True)
-class Chunk:
+class Transfer:
     size: int  # of what is sent
     fill: Callable[[NDArray[np.uint8]], None]  # writes those bytes
     compute: Callable[[Queue, int, Sequence[int]], None]  # given their address, and each answer's
@@ -40,7 +40,7 @@ class _Lane:
         self.stream = int(device.call("cuStreamCreate", flags))
         self._returning: list[tuple[NDArray[Any], int]] = []
 
-    def send(self, chunk: Chunk) -> None:
+    def send(self, chunk: Transfer) -> None:
         self.finish()
         if (size := _places(chunk)[-1]) > self.size or not self.size:
             size = max(size + size // 8, CHUNK_BYTES)  # chunks of ragged rows vary
@@ -54,7 +54,7 @@ class _Lane:
             there, host = self._memory.address, self._host.ctypes.data
             self.device.call("cuMemcpyHtoDAsync", there, host, chunk.size, self.stream)
 
-    def compute(self, chunk: Chunk) -> None:
+    def compute(self, chunk: Transfer) -> None:
         there, host = self._memory.address, self._host.ctypes.data
         *places, end = _places(chunk)
         with Queue.on(self.device, self.stream) as queue:
@@ -70,7 +70,7 @@ class _Lane:
             answer.reshape(-1).view(np.uint8)[:] = self._host[at : at + answer.nbytes]
 
 
-def _places(chunk: Chunk) -> list[int]:
+def _places(chunk: Transfer) -> list[int]:
     """Where each answer starts in a lane's memory, and where the last ends."""
     return list(accumulate(map(aligned, [chunk.size, *(each.nbytes for each in chunk.answers)])))
 
@@ -86,10 +86,10 @@ def _borrow(device: Device) -> _Lane:
         return _Lane(device)
 
 
-def stream_chunks(device: Device, chunks: Iterable[Chunk]) -> None:
+def stream_chunks(device: Device, chunks: Iterable[Transfer]) -> None:
     """Returns when every answer is on the host."""
     lanes: list[_Lane] = []
-    ahead: tuple[_Lane, Chunk] | None = None
+    ahead: tuple[_Lane, Transfer] | None = None
     with device.entered():
         try:
             for number, chunk in enumerate(chunks):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.dataflow.program import Call
+from bitgrove.dataflow.program import CallData
 from bitgrove.runtime import jit
 from bitgrove.runtime.native import Frame
 from bitgrove.targets.cpu import builtin
@@ -69,7 +69,7 @@ class MatrixCall:
         )
         self.answer: Answer = new_builtin(ctypes.addressof(definition), self._directory, None)
 
-    def offer(self, matrix: NDArray[Any], executable: HostExecutable, call: Call) -> None:
+    def offer(self, matrix: NDArray[Any], executable: HostExecutable, call: CallData) -> None:
         """Takes matrices of this one's type and length from now on, if that pays."""
         program, rows = executable.program, len(matrix)
         if len(program.phases) > 1 or self.knows(matrix):

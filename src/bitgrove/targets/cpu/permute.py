@@ -16,7 +16,7 @@ Pieces = Callable[[int, int], Reg]
 
 
 @dataclass(frozen=True)
-class Instruction:
+class PermuteInstruction:
     entry: Type
     entries: int  # how many it looks up in
     register_bytes: int
@@ -55,23 +55,23 @@ def _tbl(registers: int) -> Callable[[Writer, Pieces, Reg], Reg]:
 
 
 _AVX512 = [
-    Instruction(U8, 16, 64, _pshufb("avx512.pshuf.b.512")),
-    Instruction(F32, 32, 64, _vpermi2("ps")),
-    Instruction(F64, 16, 64, _vpermi2("pd")),
+    PermuteInstruction(U8, 16, 64, _pshufb("avx512.pshuf.b.512")),
+    PermuteInstruction(F32, 32, 64, _vpermi2("ps")),
+    PermuteInstruction(F64, 16, 64, _vpermi2("pd")),
 ]
 _INSTRUCTIONS = {
-    cpus.SSE4: [Instruction(U8, 16, 16, _pshufb("ssse3.pshuf.b.128"))],
+    cpus.SSE4: [PermuteInstruction(U8, 16, 16, _pshufb("ssse3.pshuf.b.128"))],
     cpus.AVX2: [
-        Instruction(U8, 16, 32, _pshufb("avx2.pshuf.b")),
-        Instruction(F32, 8, 32, _vpermps),
+        PermuteInstruction(U8, 16, 32, _pshufb("avx2.pshuf.b")),
+        PermuteInstruction(F32, 8, 32, _vpermps),
     ],
     cpus.AVX512: _AVX512,
-    cpus.AVX512_VBMI: [*_AVX512, Instruction(U8, 128, 64, _vpermi2("qi"))],
-    cpus.NEON: [Instruction(U8, 16 * n, 16, _tbl(n)) for n in (1, 2, 4)],
+    cpus.AVX512_VBMI: [*_AVX512, PermuteInstruction(U8, 128, 64, _vpermi2("qi"))],
+    cpus.NEON: [PermuteInstruction(U8, 16 * n, 16, _tbl(n)) for n in (1, 2, 4)],
 }
 
 
-def choose(level: cpus.Level, table: Type, lanes: int) -> Instruction | None:
+def choose(level: cpus.Level, table: Type, lanes: int) -> PermuteInstruction | None:
     """The instruction with the widest entries that fit, and of those the smallest that will do."""
     usable = [i for i in _INSTRUCTIONS.get(level, ()) if i.entry.size <= table.size]
     if not usable or table.is_bool or lanes.bit_count() != 1 or lanes == 1:
@@ -83,7 +83,7 @@ def choose(level: cpus.Level, table: Type, lanes: int) -> Instruction | None:
     return next((i for i in usable if i.entries * size >= table.nbytes), usable[-1])
 
 
-def permute(w: Writer, how: Instruction, table: Type, pieces: Pieces, indices: Reg) -> Reg:
+def permute(w: Writer, how: PermuteInstruction, table: Type, pieces: Pieces, indices: Reg) -> Reg:
     """`pieces` gives the table in entries of the instruction's own type."""
     entries = table.nbytes // how.entry.size
     indices = _split_indices(w, indices, table.size, how.entry.size)
@@ -108,7 +108,7 @@ def _split_indices(w: Writer, indices: Reg, size: int, part_size: int) -> Reg:
 
 
 def _look_up(
-    w: Writer, how: Instruction, pieces: Pieces, start: int, size: int, indices: Reg
+    w: Writer, how: PermuteInstruction, pieces: Pieces, start: int, size: int, indices: Reg
 ) -> Reg:
     if size <= how.entries:
         return how.emit(w, lambda offset, count: pieces(start + offset, count), indices)

@@ -10,11 +10,11 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
-from bitgrove.dataflow.program import Call, Partials, Phase, Piece, Routine
+from bitgrove.dataflow.program import CallData, Partials, Phase, Piece, Routine
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL, machine_type
 from bitgrove.loops import ir
 from bitgrove.runtime.cuda.memory import Queue, aligned
-from bitgrove.runtime.cuda.streaming import Chunk, stream_chunks
+from bitgrove.runtime.cuda.streaming import Transfer, stream_chunks
 from bitgrove.runtime.native import NativeFunction
 from bitgrove.runtime.threads import run_in_chunks
 from bitgrove.targets.cuda.copying import Loader
@@ -54,7 +54,9 @@ class DevicePhase:
     def run(self, queue: Queue, piece: Piece, buffers: Buffers) -> None:
         self._launch(queue, piece, [each.arguments(piece) for each in self.routines], buffers)
 
-    def stream(self, queue: Queue, call: Call, buffers: Buffers, rows: int, threads: int) -> None:
+    def stream(
+        self, queue: Queue, call: CallData, buffers: Buffers, rows: int, threads: int
+    ) -> None:
         """Of `buffers`, those along the phase's axis are on the host, and the rest on the GPU."""
         if any(isinstance(node, Partials) for node in self.phase.stores):
             rows += -rows % ROWS_IN_A_TOTAL  # a block of a total goes to one thread
@@ -66,7 +68,7 @@ class DevicePhase:
         queue.wait()  # the lanes have streams of their own
         stream_chunks(queue.device, (self._chunk(x, shared, threads) for x in chain(first, parts)))
 
-    def _parts(self, call: Call, buffers: Buffers, rows: int) -> Iterator[_Part]:
+    def _parts(self, call: CallData, buffers: Buffers, rows: int) -> Iterator[_Part]:
         assert self.phase.root is not None
         used = {node for routine in self.routines for node in routine.buffers.values()}
         own = {node: x for node, x in buffers.items() if node in used}
@@ -80,7 +82,7 @@ class DevicePhase:
             ]
             yield _Part(piece, arguments, dict(own))
 
-    def _chunk(self, part: _Part, shared: Mapping[int, int], threads: int) -> Chunk:
+    def _chunk(self, part: _Part, shared: Mapping[int, int], threads: int) -> Transfer:
         """A chunk holds the arrays that are sent, and then the features that the host stages."""
         piece, on_host = (
             part.piece,
@@ -111,7 +113,7 @@ class DevicePhase:
                 queue, piece, arguments, buffers | dict(zip(answers, answers_at, strict=True))
             )
 
-        return Chunk(size, fill, compute, list(answers.values()))
+        return Transfer(size, fill, compute, list(answers.values()))
 
     def _stage(self, node: g.Node, piece: Piece, memory: NDArray[np.uint8], threads: int) -> None:
         routine, frame = self.stagers[node]

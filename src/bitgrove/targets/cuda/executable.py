@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axis
-from bitgrove.dataflow.program import Call, Program, lies_along
+from bitgrove.dataflow.program import CallData, Program, lies_along
 from bitgrove.dataflow.schema import ITEM, spell
 from bitgrove.loops import ir
 from bitgrove.runtime.cuda import arrays
@@ -31,7 +31,7 @@ class DeviceExecutable:
         self.program, self.load = program, load
         self.phases = [DevicePhase(phase, load, load_on_host) for phase in program.phases]
 
-    def run(self, call: Call, threads: int, out: Any = None) -> Sequence[Any]:
+    def run(self, call: CallData, threads: int, out: Any = None) -> Sequence[Any]:
         there = {
             spell(path[: path.index(ITEM)]): column
             for path, column in call.columns.items()
@@ -40,7 +40,7 @@ class DeviceExecutable:
         return self._on_device(call, there, out) if there else self._from_host(call, threads, out)
 
     def _on_device(
-        self, call: Call, there: dict[str, DeviceView], out: DeviceView | None
+        self, call: CallData, there: dict[str, DeviceView], out: DeviceView | None
     ) -> list[Any]:
         like, device, outputs = (
             next(iter(there.values())),
@@ -73,7 +73,9 @@ class DeviceExecutable:
                     )
         return results
 
-    def _from_host(self, call: Call, threads: int, out: NDArray[Any] | None) -> list[NDArray[Any]]:
+    def _from_host(
+        self, call: CallData, threads: int, out: NDArray[Any] | None
+    ) -> list[NDArray[Any]]:
         program = self.program
         with Queue.on(current_device(), LEGACY_STREAM) as queue:
             steps = {
@@ -98,7 +100,7 @@ class DeviceExecutable:
             out[...] = results[0].reshape(out.shape)
         return results
 
-    def _chunk_rows(self, root: Axis, call: Call) -> int | None:
+    def _chunk_rows(self, root: Axis, call: CallData) -> int | None:
         """How many rows to send at once, if the axis is to be streamed."""
         phases = [each for each in self.phases if each.phase.root is root]
         if not phases or (size := call.bytes_along(root)) is None:
@@ -110,7 +112,7 @@ class DeviceExecutable:
         rows = chunk_rows(call.extent(root), size)
         return rows if rows < call.extent(root) or any(each.stagers for each in phases) else None
 
-    def _allocate(self, queue: Queue, node: g.Node, call: Call) -> DeviceView:
+    def _allocate(self, queue: Queue, node: g.Node, call: CallData) -> DeviceView:
         shape, dtype = self.program.layout(node, call)
         return DeviceView.packed(queue.allocate(math.prod(shape) * dtype.itemsize), shape, dtype)
 

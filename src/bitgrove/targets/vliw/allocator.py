@@ -8,14 +8,14 @@ from bitgrove.targets.vliw.code import ZERO, Instruction, Register
 from bitgrove.targets.vliw.isa import LANES
 
 
-class Allocation(NamedTuple):
+class ScratchAllocation(NamedTuple):
     addresses: dict[Register, int]
     words: int
 
 
 def allocate(
     bundles: Sequence[Sequence[Instruction]], loops: Iterable[tuple[int, int]] = ()
-) -> Allocation:
+) -> ScratchAllocation:
     """`loops` has the first and last bundle of each. The result may be more than scratch holds.
 
     Vectors and scalars have separate areas, so neither fragments the other.
@@ -32,7 +32,7 @@ def allocate(
             else:
                 addresses[register], end = end, end + size
             heappush(taken, (death, addresses[register]))
-    return Allocation(addresses, end)
+    return ScratchAllocation(addresses, end)
 
 
 def _lifetimes(

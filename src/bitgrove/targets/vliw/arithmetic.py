@@ -11,7 +11,7 @@ from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
 from bitgrove.loops.ranges import Ranges, whole, within
 from bitgrove.loops.types import I32, U32, Type
-from bitgrove.targets.vliw.code import Lanes, Writer
+from bitgrove.targets.vliw.code import CodeWriter, Lanes
 from bitgrove.targets.vliw.isa import WORD_BITS, WORD_MASK
 
 _SIGN = 1 << WORD_BITS - 1
@@ -28,8 +28,8 @@ def is_wide(type: Type) -> bool:
     return type.bits > WORD_BITS
 
 
-class Arithmetic:
-    def __init__(self, writer: Writer, ranges: Ranges) -> None:
+class WordArithmetic:
+    def __init__(self, writer: CodeWriter, ranges: Ranges) -> None:
         self.apply = writer.apply
         self.ranges = ranges
 

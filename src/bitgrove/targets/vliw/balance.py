@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from bitgrove.targets.vliw.code import Block, Instruction, Words
+from bitgrove.targets.vliw.code import BasicBlock, Instruction, Words
 from bitgrove.targets.vliw.isa import LANES, SLOTS
 
 
@@ -15,7 +15,7 @@ def least_cycles(slots: Mapping[str, int]) -> int:
     return max(-(-used // width) for used, width in loads)
 
 
-def balance_selects(block: Block, live: Sequence[Instruction]) -> None:
+def balance_selects(block: BasicBlock, live: Sequence[Instruction]) -> None:
     """Selects between the same two arms change together, since their difference takes scratch."""
     slots = Counter(instruction.engine for instruction in live)
     groups: dict[tuple[Words, ...], list[Instruction]] = defaultdict(list)

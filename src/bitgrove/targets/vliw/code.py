@@ -41,35 +41,35 @@ class Instruction:
     name: str
     target: Words = ()
     sources: tuple[Words, ...] = ()
-    literal: int | Block | None = None
+    literal: int | BasicBlock | None = None
     touch: Touch | None = None  # for an access to memory that may change
     alternative: Instruction | None = None  # the same work on another engine
 
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     instructions: list[Instruction] = field(default_factory=list)
     exit: Instruction | None = None  # without one, control goes on to the next block
 
 
-class Writer:
+class CodeWriter:
     """With `shares`, each literal is made once, on entry. That is quick, but takes scratch."""
 
     def __init__(self, shares: bool) -> None:
         self.shares = shares
-        self.blocks = [Block()]
+        self.blocks = [BasicBlock()]
         self._literals: dict[Lanes, Words] = {}
         self._known: dict[object, Words] = {}  # what the current block has made already
 
-    def begin(self, block: Block) -> None:
+    def begin(self, block: BasicBlock) -> None:
         self.blocks.append(block)
         self._known.clear()
 
-    def leave(self, name: str, to: Block | None = None, test: Lanes | None = None) -> None:
+    def leave(self, name: str, to: BasicBlock | None = None, test: Lanes | None = None) -> None:
         """Ends the current block with a jump or a halt."""
         sources = () if test is None else (self.place(test),)
         self.blocks[-1].exit = Instruction("flow", name, (), sources, to)
-        self.begin(Block())
+        self.begin(BasicBlock())
 
     def emit(
         self, engine: str, name: str, target: Words, *sources: Lanes, touch: Touch | None = None

@@ -10,10 +10,10 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.loops import ir
 from bitgrove.targets.vliw.allocator import allocate
 from bitgrove.targets.vliw.balance import balance_selects
-from bitgrove.targets.vliw.code import Block, Instruction, Register
-from bitgrove.targets.vliw.dependences import Graph
+from bitgrove.targets.vliw.code import BasicBlock, Instruction, Register
+from bitgrove.targets.vliw.dependences import DependenceGraph
 from bitgrove.targets.vliw.isa import SCRATCH_WORDS, Bundle, Slot
-from bitgrove.targets.vliw.layout import Arguments, Layout
+from bitgrove.targets.vliw.layout import Arguments, MemoryLayout
 from bitgrove.targets.vliw.scheduler import in_order, schedules
 from bitgrove.targets.vliw.selection import Selector
 from bitgrove.targets.vliw.simulator import Simulator
@@ -31,7 +31,7 @@ class OutOfScratchError(UnsupportedError):
 @dataclass(frozen=True, eq=False)
 class VliwCode:
     bundles: Sequence[Bundle]
-    layout: Layout
+    layout: MemoryLayout
     memory_words: int
     scratch_words: int
     failures: Sequence[ir.Failure]
@@ -55,7 +55,7 @@ class VliwCode:
         return machine
 
 
-def generate(function: ir.Function, layout: Layout) -> VliwCode:
+def generate(function: ir.Function, layout: MemoryLayout) -> VliwCode:
     for shares in (True, False):
         selector = Selector(function, layout, shares)
         blocks = selector.writer.blocks
@@ -69,7 +69,9 @@ def generate(function: ir.Function, layout: Layout) -> VliwCode:
             loops = [
                 (starts[to], end - 1)
                 for block, end in zip(blocks, bounds[1:], strict=True)
-                if block.exit and isinstance(to := block.exit.literal, Block) and starts[to] < end
+                if block.exit
+                and isinstance(to := block.exit.literal, BasicBlock)
+                and starts[to] < end
             ]
             flat = [bundle for bundles in code for bundle in bundles]
             addresses, words = allocate(flat, loops)
@@ -81,17 +83,17 @@ def generate(function: ir.Function, layout: Layout) -> VliwCode:
     )
 
 
-def _graphs(blocks: Sequence[Block]) -> list[Graph]:
+def _graphs(blocks: Sequence[BasicBlock]) -> list[DependenceGraph]:
     users: Counter[Register] = Counter()
     for block in blocks:
         instructions = [*block.instructions, *filter(None, [block.exit])]
         operands = (words for each in instructions for words in (each.target, *each.sources))
         users.update({words[0].register for words in operands if words})
     crossing = {register for register, count in users.items() if count > 1}
-    return [Graph(block, crossing) for block in blocks]
+    return [DependenceGraph(block, crossing) for block in blocks]
 
 
-def _best_schedule(graph: Graph, window: int | None) -> _Code:
+def _best_schedule(graph: DependenceGraph, window: int | None) -> _Code:
     """The shortest that would fit in scratch by itself, if any does."""
     plain = in_order(graph, window).bundles()
     if window == 1 or allocate(plain).words > 2 * SCRATCH_WORDS:
@@ -106,7 +108,7 @@ def _best_schedule(graph: Graph, window: int | None) -> _Code:
 def _encode(
     instructions: Sequence[Instruction],
     addresses: Mapping[Register, int],
-    starts: Mapping[Block, int],
+    starts: Mapping[BasicBlock, int],
 ) -> Bundle:
     bundle: dict[str, list[Slot]] = {}
     for each in instructions:
@@ -114,7 +116,7 @@ def _encode(
         operands = [addresses[register] + lane for register, lane in firsts]
         if each.literal is not None:
             operands.append(
-                starts[each.literal] if isinstance(each.literal, Block) else each.literal
+                starts[each.literal] if isinstance(each.literal, BasicBlock) else each.literal
             )
         bundle.setdefault(each.engine, []).append([each.name, *operands])
     return bundle

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bitgrove.loops.alias import Area, Terms, Touch
-from bitgrove.targets.vliw.code import ZERO, Block, Instruction, Register, Word
+from bitgrove.targets.vliw.code import ZERO, BasicBlock, Instruction, Register, Word
 
 # By position, the cycles that must pass after it. A bundle reads first and writes last, so a
 # write may share a cycle with an earlier read.
@@ -67,10 +67,10 @@ class _Memory:
             own.setdefault(offset, _History()).record(position, writes)
 
 
-class Graph:
+class DependenceGraph:
     """A block's instructions in a depth-first order, which keeps few values alive at once."""
 
-    def __init__(self, block: Block, exported: set[Register]) -> None:
+    def __init__(self, block: BasicBlock, exported: set[Register]) -> None:
         """Whatever neither has an effect nor leads to an `exported` register is left out."""
         written = [*block.instructions, *filter(None, [block.exit])]
         waits = _find_waits(written)

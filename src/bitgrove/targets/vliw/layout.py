@@ -21,7 +21,7 @@ Arguments = Mapping[str, Any]  # by parameter: a number, or a NumPy array for a 
 Span = tuple[int, int]  # how many elements a buffer has before its element 0, and in all
 
 
-class Layout:
+class MemoryLayout:
     """`spans` is needed only for buffers that declare no extent."""
 
     def __init__(self, params: Sequence[ir.Value], spans: Mapping[str, Span]) -> None:

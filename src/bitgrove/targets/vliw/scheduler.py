@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from bitgrove.targets.vliw.balance import least_cycles
 from bitgrove.targets.vliw.code import ZERO, Instruction
-from bitgrove.targets.vliw.dependences import Graph, Waits
+from bitgrove.targets.vliw.dependences import DependenceGraph, Waits
 from bitgrove.targets.vliw.isa import LANES, SLOTS
 
 _STAGGERS = (1.0, 0.25, 0.0625)  # how much of the schedule's length the chains' starts spread over
@@ -29,8 +29,8 @@ class Issue(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schedule:
-    graph: Graph
+class BundleSchedule:
+    graph: DependenceGraph
     cycles: list[list[Issue]]
 
     def bundles(self) -> list[list[Instruction]]:
@@ -41,7 +41,7 @@ class Schedule:
         ]
 
 
-def schedules(graph: Graph, window: int | None) -> Iterator[Schedule]:
+def schedules(graph: DependenceGraph, window: int | None) -> Iterator[BundleSchedule]:
     """Ways to run a block. None issues an instruction `window` or more places out of turn."""
     count = len(graph.instructions)
     bound = least_cycles(Counter(instruction.engine for instruction in graph.instructions))
@@ -55,7 +55,7 @@ def schedules(graph: Graph, window: int | None) -> Iterator[Schedule]:
         lengths: list[int] = []
         for forwards in (True, False) * _SWEEPS:
             cycles = _Sweep(graph, order, window, forwards).run()
-            yield Schedule(graph, cycles if forwards else cycles[::-1])
+            yield BundleSchedule(graph, cycles if forwards else cycles[::-1])
             if len(cycles) <= shortest:
                 return
             if lengths[-2:-1] == [len(cycles)]:
@@ -65,9 +65,9 @@ def schedules(graph: Graph, window: int | None) -> Iterator[Schedule]:
     yield in_order(graph, window)
 
 
-def in_order(graph: Graph, window: int | None) -> Schedule:
+def in_order(graph: DependenceGraph, window: int | None) -> BundleSchedule:
     """The schedule that takes the least scratch."""
-    return Schedule(graph, _Sweep(graph, range(len(graph.instructions)), window, True).run())
+    return BundleSchedule(graph, _Sweep(graph, range(len(graph.instructions)), window, True).run())
 
 
 def _last_first(cycles: Sequence[Sequence[Issue]], forwards: bool) -> list[int]:
@@ -103,7 +103,7 @@ class _Sweep:
     """Fills one cycle after another with the ready instructions that come first in `order`."""
 
     def __init__(
-        self, graph: Graph, order: Sequence[int], window: int | None, forwards: bool
+        self, graph: DependenceGraph, order: Sequence[int], window: int | None, forwards: bool
     ) -> None:
         self.order = order
         self.window = window or len(order)

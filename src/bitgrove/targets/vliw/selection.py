@@ -10,21 +10,21 @@ from bitgrove.loops.ops import Op
 from bitgrove.loops.rewrite import trip_count
 from bitgrove.loops.types import Type
 from bitgrove.targets.vliw.arithmetic import is_wide, lacks
-from bitgrove.targets.vliw.code import Block, Lanes, Words, Writer, chunks, variable
+from bitgrove.targets.vliw.code import BasicBlock, CodeWriter, Lanes, Words, chunks, variable
 from bitgrove.targets.vliw.isa import WORD_BITS
-from bitgrove.targets.vliw.layout import Layout, reserve, words_in
-from bitgrove.targets.vliw.values import Values
+from bitgrove.targets.vliw.layout import MemoryLayout, reserve, words_in
+from bitgrove.targets.vliw.values import WordValues
 from bitgrove.targets.vliw.wide import Pair
 
 _ALWAYS: Lanes = (1,)
 
 
 class Selector:
-    def __init__(self, function: ir.Function, layout: Layout, shares: bool) -> None:
-        self.writer = Writer(shares)
+    def __init__(self, function: ir.Function, layout: MemoryLayout, shares: bool) -> None:
+        self.writer = CodeWriter(shares)
         self.apply = self.writer.apply
         self.aliases = Aliases(function)
-        self.values = Values(function, self.writer)
+        self.values = WordValues(function, self.writer)
         self.failures: list[ir.Failure] = []  # a failed check traces its position here, and halts
         self.free = layout.size  # the first word of memory that nothing has taken
         for param in function.params:
@@ -145,7 +145,7 @@ class Selector:
         if isinstance(test[0], int):
             yield bool(test[0])
             return
-        after = Block()
+        after = BasicBlock()
         self.writer.leave("cond_jump", after, self.apply("==", test, 0))
         yield True
         self.writer.begin(after)
@@ -167,7 +167,7 @@ class Selector:
         with self.only_if(_ALWAYS if trip_count(loop) else runs) as ever:
             if not ever:
                 return
-            self.writer.begin(top := Block())
+            self.writer.begin(top := BasicBlock())
             # What is left, unlike the next count, cannot overflow.
             if is_narrow:
                 again = words.less(False, step.low, self.apply("-", stop.low, now.low))
@@ -183,12 +183,12 @@ class Selector:
         self.writer.move(carried, self.values.flatten(loop.inits))
         with self.only_if(self.values[loop.operands[0]]) as ever:
             if ever:
-                self.writer.begin(top := Block())
+                self.writer.begin(top := BasicBlock())
                 self.writer.assign(again + carried, self.region(loop.body))
                 self.writer.leave("cond_jump", top, again)
 
     def branch(self, node: ir.If) -> None:
-        results, taken, after = self.values.declare(node.results), Block(), Block()
+        results, taken, after = self.values.declare(node.results), BasicBlock(), BasicBlock()
         self.writer.leave("cond_jump", taken, self.values[node.operands[0]])
         self.writer.move(results, self.region(node.regions[1]))
         self.writer.leave("jump", after)
@@ -198,7 +198,7 @@ class Selector:
 
     def check(self, node: ir.Check) -> None:
         holds = self.values.words.reduce("&", self.values[node.operands[0]])
-        self.writer.leave("cond_jump", passed := Block(), holds)
+        self.writer.leave("cond_jump", passed := BasicBlock(), holds)
         self.writer.emit("flow", "trace_write", (), (len(self.failures),))
         self.writer.leave("halt")
         self.writer.begin(passed)

@@ -20,7 +20,7 @@ from bitgrove.targets.target import Target
 from bitgrove.targets.vliw.arithmetic import is_wide
 from bitgrove.targets.vliw.codegen import OutOfScratchError, VliwCode, generate
 from bitgrove.targets.vliw.isa import MACHINE
-from bitgrove.targets.vliw.layout import Arguments, Layout, Span, span_of
+from bitgrove.targets.vliw.layout import Arguments, MemoryLayout, Span, span_of
 from bitgrove.targets.vliw.simulator import Simulator
 
 # A program may be of any length, and a load slot is scarcer than a select.
@@ -56,7 +56,7 @@ class VliwTarget(Target):
 
     def compile(self, function: ir.Function, spans: Mapping[str, Span] | None = None) -> Generated:
         """`spans` gives the sizes of the buffers that declare none."""
-        layout = Layout(function.params, spans or {})
+        layout = MemoryLayout(function.params, spans or {})
         try:
             return self._compile(function, layout, self.driver())
         except OutOfScratchError:
@@ -67,7 +67,7 @@ class VliwTarget(Target):
             function, layout, self.driver({**DEFAULT_SETTINGS, "unroll.budget": 0})
         )
 
-    def _compile(self, function: ir.Function, layout: Layout, driver: Driver) -> Generated:
+    def _compile(self, function: ir.Function, layout: MemoryLayout, driver: Driver) -> Generated:
         with _collection_paused():
             function = driver.run(VLIW_PASSES, function, verify=verify if self.verifies else None)
             return Generated(generate(function, layout), driver.counters)

@@ -8,21 +8,21 @@ from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
 from bitgrove.loops.ranges import Ranges, within
 from bitgrove.loops.rewrite import definitions, integer
-from bitgrove.targets.vliw.arithmetic import Arithmetic, is_wide
-from bitgrove.targets.vliw.code import Lanes, Words, Writer, variable
+from bitgrove.targets.vliw.arithmetic import WordArithmetic, is_wide
+from bitgrove.targets.vliw.code import CodeWriter, Lanes, Words, variable
 from bitgrove.targets.vliw.isa import WORD_BITS, WORD_MASK
 from bitgrove.targets.vliw.wide import Pair, WideArithmetic
 
 _COUNTS = frozenset({Op.POPCOUNT, Op.TRAILING_ZEROS})  # these see the high word even if it is empty
 
 
-class Values:
+class WordValues:
     """Indexing gives a value's low words, or a buffer's address."""
 
-    def __init__(self, function: ir.Function, writer: Writer) -> None:
+    def __init__(self, function: ir.Function, writer: CodeWriter) -> None:
         self.writer = writer
         self.definitions = definitions(function.body)
-        self.words = Arithmetic(writer, Ranges.of(function))
+        self.words = WordArithmetic(writer, Ranges.of(function))
         self.pairs = WideArithmetic(self.words)
         self._lows: dict[ir.Value, Lanes] = {}
         self._highs: dict[ir.Value, Lanes] = {}

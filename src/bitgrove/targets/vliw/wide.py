@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
-from bitgrove.targets.vliw.arithmetic import BITWISE, MOVES, Arithmetic, lacks
+from bitgrove.targets.vliw.arithmetic import BITWISE, MOVES, WordArithmetic, lacks
 from bitgrove.targets.vliw.code import Lanes
 from bitgrove.targets.vliw.isa import WORD_BITS
 
@@ -23,7 +23,7 @@ class Pair(NamedTuple):
 
 
 class WideArithmetic:
-    def __init__(self, words: Arithmetic) -> None:
+    def __init__(self, words: WordArithmetic) -> None:
         self.words = words
         self.apply = words.apply
 

@@ -13,7 +13,7 @@ from bitgrove.loops.threads import BLOCK, SHARED, THREAD, BlockShape
 from bitgrove.loops.types import I64, U8, U32
 from bitgrove.traversal.gpu.rows import Row, Strided, descend
 from bitgrove.traversal.gpu.schedule import BlockPlan, BlockSchedule
-from bitgrove.traversal.gpu.tops import Crossing, slice_tops, walk_tops
+from bitgrove.traversal.gpu.tops import BlockCrossing, slice_tops, walk_tops
 from bitgrove.traversal.parameters import Parameters
 from bitgrove.traversal.sums import Work, traversal_function
 from bitgrove.traversal.traversal import Block, Load, Traversal
@@ -117,6 +117,6 @@ def _add_trees(work: Work, schedule: BlockSchedule) -> None:
             row.add(tree, leaf)
 
     cross = slice_tops if schedule.slices else walk_tops
-    cross(Crossing(work, schedule, thread, memory, rows, leave))
+    cross(BlockCrossing(work, schedule, thread, memory, rows, leave))
     for row in rows:
         row.finish()

@@ -13,14 +13,14 @@ from bitgrove.traversal.walk.nodes import NodeFormat
 from bitgrove.traversal.walk.steps import Walker
 
 
-def plain_traversal(subject: ForestAnalysis) -> Traversal:
-    layout, linked = subject.layout(1), subject.linked
+def plain_traversal(analysis: ForestAnalysis) -> Traversal:
+    layout, linked = analysis.layout(1), analysis.linked
     tables = {
-        **common_tables(subject.forest, subject.splits),
+        **common_tables(analysis.forest, analysis.splits),
         **linked.tables,
-        "roots": table(subject.shapes.roots, U32),
+        "roots": table(analysis.shapes.roots, U32),
     }
-    function = _function(layout, linked.format, subject.forest.n_groups == 1)
+    function = _function(layout, linked.format, analysis.forest.n_groups == 1)
     description = "one thread for each row, along links in global memory"
     return Traversal(layout, function, tables, description)
 

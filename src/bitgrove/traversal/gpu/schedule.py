@@ -59,21 +59,21 @@ class BlockPlan:
 
     def __init__(
         self,
-        subject: ForestAnalysis,
+        analysis: ForestAnalysis,
         shared_limit: int,
         block_rows: int | None = None,
         slices: bool = False,
         caches_tops: bool = True,
     ) -> None:
-        self._subject, self._slices, self._caches_tops = subject, slices, caches_tops
-        forest, linked = subject.forest, subject.linked
-        height = int(subject.shapes.height.max(initial=1))
+        self._analysis, self._slices, self._caches_tops = analysis, slices, caches_tops
+        forest, linked = analysis.forest, analysis.linked
+        height = int(analysis.shapes.height.max(initial=1))
         self._levels = min(height, _MOST_PADDED_LEVELS)
         has_bottom = height > self._levels or forest.linear is not None or forest.leaf_width > 1
-        tables = {**common_tables(forest, subject.splits), **linked.tables}
-        tables |= top_tables(subject.shapes, linked, self._levels)
+        tables = {**common_tables(forest, analysis.splits), **linked.tables}
+        tables |= top_tables(analysis.shapes, linked, self._levels)
         if not has_bottom:
-            tables["leaf_values"] = forest.leaf_values[subject.shapes.leaf_number[tables["exits"]]]
+            tables["leaf_values"] = forest.leaf_values[analysis.shapes.leaf_number[tables["exits"]]]
         if slices:
             tables |= _predicate_tables(tables, linked.child_shift, linked.format.word)
         self._n_predicates: int = tables.get("n_predicates", 0)
@@ -92,7 +92,7 @@ class BlockPlan:
                 self.global_bytes += size
         self.tables: Tables = {**tables, "workspace_bytes": self.global_bytes}
         self.schedule = BlockSchedule(
-            BlockLayout(rows, subject.splits.column_type, subject.score_type),
+            BlockLayout(rows, analysis.splits.column_type, analysis.score_type),
             linked.format,
             self._levels,
             has_bottom,
@@ -104,17 +104,17 @@ class BlockPlan:
 
     def _parts(self, rows: int) -> dict[str, tuple[Type, int]]:
         """Those that gain most from shared memory for their size come first."""
-        subject, word = self._subject, self._subject.linked.format.word
+        analysis, word = self._analysis, self._analysis.linked.format.word
         parts: dict[str, tuple[Type, int]] = {}
         if self._slices:
             parts["planes"] = U32, self._levels * rows
         elif self._caches_tops:
             parts["limits"] = parts["links"] = word, CACHED_TREES << self._levels
-        parts["keys"] = word, subject.linked.n_keys * rows
-        parts["scores"] = subject.score_type, subject.forest.n_groups * (rows + 1)
+        parts["keys"] = word, analysis.linked.n_keys * rows
+        parts["scores"] = analysis.score_type, analysis.forest.n_groups * (rows + 1)
         if self._slices:
             parts["masks"] = U32, self._n_predicates * rows // WARP
-        parts["columns"] = subject.splits.column_type, len(subject.splits.features) * (rows + 1)
+        parts["columns"] = analysis.splits.column_type, len(analysis.splits.features) * (rows + 1)
         return parts
 
     def _best_rows(self, limit: int) -> int:

@@ -16,7 +16,7 @@ _DESCENTS_IN_FLIGHT = 4
 
 
 @dataclass(frozen=True)
-class Crossing:
+class BlockCrossing:
     work: Work
     schedule: BlockSchedule
     thread: Expr
@@ -30,7 +30,7 @@ class Crossing:
         return _DESCENTS_IN_FLIGHT // len(self.rows) if is_straight else 1
 
 
-def walk_tops(crossing: Crossing) -> None:
+def walk_tops(crossing: BlockCrossing) -> None:
     """Every row takes the same number of steps, so no thread waits for another."""
     work, schedule = crossing.work, crossing.schedule
     b, size = work.b, 1 << schedule.levels
@@ -52,7 +52,7 @@ def walk_tops(crossing: Crossing) -> None:
             crossing.leave(first + tree, [node.value - (size - 1) for node in nodes])
 
 
-def _cache(crossing: Crossing, tops: Sequence[Array], words: Expr) -> list[Array]:
+def _cache(crossing: BlockCrossing, tops: Sequence[Array], words: Expr) -> list[Array]:
     b, copies = crossing.work.b, [crossing.memory["limits"], crossing.memory["links"]]
     b.pause()  # until every thread has left the trees before these
     with b.loop(crossing.thread, words, crossing.schedule.threads, name="word") as word:
@@ -62,7 +62,7 @@ def _cache(crossing: Crossing, tops: Sequence[Array], words: Expr) -> list[Array
     return [crossing.work.tables.array(f"cached_{copy.buffer.name}", copy.type) for copy in copies]
 
 
-def slice_tops(crossing: Crossing) -> None:
+def slice_tops(crossing: BlockCrossing) -> None:
     """A warp's 32 rows are the bits of a word, and each of its threads takes them through a tree.
 
     That gives a *plane* for each level: the rows that go right there. Then threads stand for rows
@@ -86,7 +86,7 @@ def slice_tops(crossing: Crossing) -> None:
             crossing.leave(first + tree, [exit])
 
 
-def _vote(crossing: Crossing, warp: Expr, lane: Expr) -> Array:
+def _vote(crossing: BlockCrossing, warp: Expr, lane: Expr) -> Array:
     """For each distinct test, the rows of the warp that it sends right."""
     b, tables, (row,) = crossing.work.b, crossing.work.tables, crossing.rows
     count, word = tables.scalar("n_predicates"), crossing.schedule.format.word

@@ -38,13 +38,13 @@ def bin_keys(work: Work, keys: Array, size: int) -> Expr:
 class Bins:
     """Of the columns that some numeric `nodes` test, the `most` that rows are likeliest to meet."""
 
-    def __init__(self, subject: ForestAnalysis, nodes: Indices, most: int) -> None:
-        self._word = subject.linked.format.word
-        limit, link = subject.linked.words[nodes].T
-        source = link.astype(np.int64) & (1 << subject.linked.child_shift) - 1
+    def __init__(self, analysis: ForestAnalysis, nodes: Indices, most: int) -> None:
+        self._word = analysis.linked.format.word
+        limit, link = analysis.linked.words[nodes].T
+        source = link.astype(np.int64) & (1 << analysis.linked.child_shift) - 1
         self._ranks = ranks = rank_in_bytes(source, limit)
         column = ranks.column[ranks.of_item]
-        visits = np.bincount(column, 0.5 ** subject.shapes.depth[nodes], len(ranks.group))
+        visits = np.bincount(column, 0.5 ** analysis.shapes.depth[nodes], len(ranks.group))
         chosen = np.argsort(-visits, kind="stable")[:most]
         # Those that need a second comparison come first.
         is_fine = np.bincount(ranks.column)[chosen] > FAN

@@ -23,12 +23,12 @@ class Lanes(Strategy):
 
     @cached_property
     def tops(self) -> Tops:
-        most_bins = min(256, 2 * self.subject.machine.table_limit(U8))
-        candidates = (Tops(self.subject, *way, most_bins) for way in self._ways(most_bins))
+        most_bins = min(256, 2 * self.analysis.machine.table_limit(U8))
+        candidates = (Tops(self.analysis, *way, most_bins) for way in self._ways(most_bins))
         return min(candidates, key=self._row_cycles)
 
     def _ways(self, most_bins: int) -> Iterator[tuple[Crossing, int]]:
-        shapes = self.subject.shapes
+        shapes = self.analysis.shapes
         height = int(shapes.height.max(initial=0)) if most_bins else 0
         if 0 < height <= MAX_SYMMETRIC_DEPTH and self._is_symmetric(height):
             yield Crossing.SYMMETRIC, height
@@ -37,12 +37,12 @@ class Lanes(Strategy):
         for depth in sorted({0, min(5, height), deepest}):
             yield Crossing.PADDED, depth
         bits = int(shapes.leaves.max(initial=1) - 1).bit_length()
-        if height and (bits < height or self.subject.splits.set_columns):
+        if height and (bits < height or self.analysis.splits.set_columns):
             yield Crossing.LISTED, max(3, bits) if bits <= 7 else 5
 
     def _is_symmetric(self, height: int) -> bool:
         """And mostly of full height, since the others are padded to it."""
-        shapes, linked = self.subject.shapes, self.subject.linked
+        shapes, linked = self.analysis.shapes, self.analysis.linked
         if (shapes.leaves != 1 << shapes.height).any() or 8 * shapes.leaves.mean() < 1 << height:
             return False
         nodes = np.flatnonzero(shapes.inner)
@@ -50,17 +50,17 @@ class Lanes(Strategy):
         return not (limit.any() or (link & (1 << linked.child_shift) - 1).any())
 
     def _row_cycles(self, tops: Tops) -> float:
-        subject, trees, format = self.subject, self.subject.forest.n_trees, tops.format
+        analysis, trees, format = self.analysis, self.analysis.forest.n_trees, tops.format
         permute = 0.5 + _table_size(tops) / 16
         if format.crossing is Crossing.PADDED:
             vector = 2 * format.tests + format.depth * permute
         else:
             vector = format.tests * (permute + 1.5 + format.has_sets)
         crossing = vector * tops.n_trees / tops.lanes + 7 * (tops.bins.count + tops.bins.n_fine)
-        steps = max(0, subject.steps - tops.steps) + 2.5 * trees
-        walking = subject.step_cycles(subject.linked.words.nbytes) * steps * tops.walks
-        adding = 3 * trees * subject.forest.leaf_width
-        return float(crossing + walking + adding + 8 * subject.linked.n_keys)
+        steps = max(0, analysis.steps - tops.steps) + 2.5 * trees
+        walking = analysis.step_cycles(analysis.linked.words.nbytes) * steps * tops.walks
+        adding = 3 * trees * analysis.forest.leaf_width
+        return float(crossing + walking + adding + 8 * analysis.linked.n_keys)
 
     def block_sizes(self) -> list[int]:
         return [_BLOCK_ROWS]
@@ -69,10 +69,10 @@ class Lanes(Strategy):
         return 0, self._row_cycles(self.tops)
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
-        subject, linked, tops = self.subject, self.subject.linked, self.tops
-        layout, format = subject.layout(block_rows), tops.format
+        analysis, linked, tops = self.analysis, self.analysis.linked, self.tops
+        layout, format = analysis.layout(block_rows), tops.format
         schedule = LanesSchedule(
-            layout, subject.machine, linked.format, format, _table_size(tops), tops.walks
+            layout, analysis.machine, linked.format, format, _table_size(tops), tops.walks
         )
         crossed = (
             f"tops with up to {1 << format.depth:,} exits, {format.crossing.value}, "

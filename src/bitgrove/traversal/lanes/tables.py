@@ -18,17 +18,17 @@ class Tops:
     """The top of every tree, as far as its tests fit in `most_bins` columns and in the flags."""
 
     def __init__(
-        self, subject: ForestAnalysis, crossing: Crossing, depth: int, most_bins: int
+        self, analysis: ForestAnalysis, crossing: Crossing, depth: int, most_bins: int
     ) -> None:
-        self.subject, self.lanes = subject, subject.machine.vector_bytes
-        shapes, splits = subject.shapes, subject.splits
+        self.analysis, self.lanes = analysis, analysis.machine.vector_bytes
+        shapes, splits = analysis.shapes, analysis.splits
         self.n_trees = len(shapes.roots) + -len(shapes.roots) % self.lanes
         self._flag_bytes = self.n_trees * TopFormat(crossing, depth, True).flag_bytes
         self._set_columns = [] if crossing is Crossing.PADDED else self._sets_that_fit()
         self.format = TopFormat(crossing, depth, bool(self._set_columns))
 
         wanted = shapes.top(2**depth - 1) if crossing is Crossing.LISTED else shapes.depth < depth
-        self.bins = Bins(subject, np.flatnonzero(wanted & splits.is_cut), most_bins)
+        self.bins = Bins(analysis, np.flatnonzero(wanted & splits.is_cut), most_bins)
         self._testable = np.zeros(len(wanted), bool)
         self._testable[self.bins.nodes] = True
         for column in self._set_columns:
@@ -39,14 +39,14 @@ class Tops:
         # How many steps a row is spared, if each test halves the rows.
         self.steps = sum(len(level) / 2**depth for depth, level in enumerate(self._levels))
         is_whole = sum(map(len, self._levels)) == np.count_nonzero(shapes.inner)
-        self.walks = not is_whole or subject.linked.format.has_linear_leaves
+        self.walks = not is_whole or analysis.linked.format.has_linear_leaves
 
     def _sets_that_fit(self) -> list[int]:
-        rows = np.cumsum([column.n_bins for column in self.subject.splits.set_columns])
+        rows = np.cumsum([column.n_bins for column in self.analysis.splits.set_columns])
         return np.flatnonzero(rows * self._flag_bytes <= _MOST_FLAG_BYTES).tolist()
 
     def tables(self) -> Tables:
-        subject, format = self.subject, self.format
+        analysis, format = self.analysis, self.format
         nodes, marks, exits = (
             self._listed() if format.crossing is Crossing.LISTED else self._by_level()
         )
@@ -59,11 +59,11 @@ class Tops:
             "exits": table(exits, U32),
             **self.bins.tables(),
             **self._flags(nodes),
-            **_addends(subject),
+            **_addends(analysis),
         }
         if not self.walks:
-            values = subject.forest.leaf_values[subject.shapes.leaf_number[exits]]
-            tables["exit_values"] = table(values, subject.score_type)
+            values = analysis.forest.leaf_values[analysis.shapes.leaf_number[exits]]
+            tables["exit_values"] = table(values, analysis.score_type)
         return tables
 
     def _in_lanes(self, by_tree: Indices) -> Indices:
@@ -72,14 +72,14 @@ class Tops:
 
     def _by_level(self) -> tuple[Indices, Indices, Indices]:
         """Each tree's nodes in the order of its tests, their marks, and the nodes at its exits."""
-        shapes, depth = self.subject.shapes, self.format.depth
+        shapes, depth = self.analysis.shapes, self.format.depth
         nodes, exits = shapes.padded(np.arange(len(shapes.roots)), depth, self._testable)
         if self.format.crossing is Crossing.SYMMETRIC:
             nodes = nodes[:, 2 ** np.arange(depth) - 1]
         return nodes, np.zeros_like(nodes), exits
 
     def _listed(self) -> tuple[Indices, Indices, Indices]:
-        shapes = self.subject.shapes
+        shapes = self.analysis.shapes
         nodes = np.full((len(shapes.roots), self.format.tests), len(self._testable) - 1)
         marks, exits = np.zeros_like(nodes), nodes.copy()  # an unused mark may lead to any leaf
         exits[:, 0] = shapes.roots
@@ -100,14 +100,14 @@ class Tops:
         byte_of = np.argsort(
             self._in_lanes(places.reshape(self.n_trees, format.flag_bytes)).ravel()
         )
-        for column in (self.subject.splits.set_columns[k] for k in self._set_columns):
+        for column in (self.analysis.splits.set_columns[k] for k in self._set_columns):
             tree, test = np.nonzero(np.isin(nodes, column.nodes))
             sets = column.node_set[np.searchsorted(column.nodes, nodes[tree, test])]
             bits = 8 * byte_of[tree * format.flag_bytes + test // 8] + test % 8
             owner, bins = column.pairs(sets)
             bits = bins.astype(np.int64) * (8 * self._flag_bytes) + bits[owner]
             rows.append(bitset(column.n_bins * self._flag_bytes, bits).reshape(column.n_bins, -1))
-        first_key = self.subject.linked.first_set_key
+        first_key = self.analysis.linked.first_set_key
         return {
             "n_flag_bytes": self._flag_bytes,
             "n_flag_columns": len(self._set_columns),
@@ -117,9 +117,9 @@ class Tops:
         }
 
 
-def _addends(subject: ForestAnalysis) -> Tables:
+def _addends(analysis: ForestAnalysis) -> Tables:
     """For each output, the trees that add to it."""
-    forest = subject.forest
+    forest = analysis.forest
     group = (forest.tree_group[:, None] + np.arange(forest.leaf_width)).ravel()
     trees = np.argsort(group, kind="stable") // forest.leaf_width
     return {

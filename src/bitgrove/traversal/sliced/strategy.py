@@ -30,13 +30,13 @@ _LOOKUP_CYCLES = 0.7  # of a leaf in memory
 class Slicing:
     """How best to slice the nodes of a forest that are `inner`."""
 
-    def __init__(self, subject: ForestAnalysis, inner: Mask, most_planes: int = 16) -> None:
-        self.subject, self.machine = subject, subject.machine
-        self.trees = SlicedTrees(subject.shapes, subject.splits, inner, most_planes)
+    def __init__(self, analysis: ForestAnalysis, inner: Mask, most_planes: int = 16) -> None:
+        self.analysis, self.machine = analysis, analysis.machine
+        self.trees = SlicedTrees(analysis.shapes, analysis.splits, inner, most_planes)
         self.tests = self.trees.tests
 
     def is_direct(self, rows: int) -> bool:
-        """A test's own bitmap pays if it stays near, or is fetched from afar for several nodes."""
+        """A test's own bitmap pays if it stays near, or is fetched from memory for several nodes."""
         each, shared = self.tests.n_bitmaps(False), self.tests.n_bitmaps(True)
         is_reused = len(self.trees.nodes) > 2 * each
         room = _MOST_BITMAP_BYTES if is_reused else self.machine.l2_bytes
@@ -49,7 +49,7 @@ class Slicing:
         return self.bitmap_bytes_per_row(rows) * rows <= _BITMAP_REACH
 
     def lookup(self, rows: int) -> Lookup:
-        return Lookup.on(self.machine, self.subject.score_type, rows)
+        return Lookup.on(self.machine, self.analysis.score_type, rows)
 
     @cached_property
     def register_leaves(self) -> int:
@@ -82,7 +82,7 @@ class Slicing:
     def cycles(self, rows: int) -> tuple[float, float]:
         """Up to the leaf numbers."""
         trees, tests, machine = self.trees, self.tests, self.machine
-        is_direct, column_bytes = self.is_direct(rows), self.subject.splits.column_type.size
+        is_direct, column_bytes = self.is_direct(rows), self.analysis.splits.column_type.size
         weights = np.where(trees.form == Form.ANY_SHAPE, ANY_SHAPE_COST, 1)
         nodes = float((np.diff(trees.node_start) * weights).sum())
         selects = nodes * (1 + is_direct / 2) + 1.5 * tests.n_bitmaps(is_direct)
@@ -94,7 +94,9 @@ class Slicing:
         searches = int((tests.cut_levels + 2).sum()) * column_bytes
         dense_sets = tests.n_sets - tests.n_sparse_sets
         testing = (3 * searches + 2 * dense_sets + 3 * tests.n_compares) / machine.vector_bytes
-        staging = self.subject.row_bytes / 8 * (1 + self._beyond_l2(rows * self.subject.row_bytes))
+        staging = (
+            self.analysis.row_bytes / 8 * (1 + self._beyond_l2(rows * self.analysis.row_bytes))
+        )
         return per_block, testing + tests.sparse_cycles + staging
 
     def _beyond_l2(self, bytes: float) -> float:
@@ -104,7 +106,7 @@ class Slicing:
     def leaf_cycles(self) -> float:
         return (
             self._leaf_cycles(self.register_leaves, 1 << self.trees.planes)
-            * self.subject.forest.leaf_width
+            * self.analysis.forest.leaf_width
         )
 
     def describe(self, numbering: Numbering) -> str:
@@ -125,11 +127,11 @@ class Sliced(Strategy):
 
     @cached_property
     def slicing(self) -> Slicing:
-        return Slicing(self.subject, self.subject.shapes.inner)
+        return Slicing(self.analysis, self.analysis.shapes.inner)
 
     def obstacle(self) -> str | None:
-        shapes = self.subject.shapes
-        if self.subject.forest.linear:
+        shapes = self.analysis.shapes
+        if self.analysis.forest.linear:
             return "its leaves are linear"
         large = shapes.leaves > MAX_LEAVES
         may_be_symmetric = (shapes.leaves == 1 << shapes.height.clip(0, 30))[large].all()
@@ -140,9 +142,9 @@ class Sliced(Strategy):
         return None
 
     def block_sizes(self) -> list[int]:
-        row_bytes = self.subject.row_bytes + self.slicing.bitmap_bytes_per_row(512)
+        row_bytes = self.analysis.row_bytes + self.slicing.bitmap_bytes_per_row(512)
         most = rows_that_fit(row_bytes, 512)
-        return sorted({min(most, 8 * self.subject.machine.vector_bytes), most})
+        return sorted({min(most, 8 * self.analysis.machine.vector_bytes), most})
 
     def nearest_block_size(self, rows: int) -> int:
         return min(rows, MAX_BLOCK_ROWS)
@@ -158,7 +160,7 @@ class Sliced(Strategy):
         slicing, trees = self.slicing, self.slicing.trees
         numbering, small = slicing.numbering(block_rows), slicing.register_leaves
         kinds = LeafTables(small, bool(((1 << trees.planes) > small).any()))
-        schedule = SlicedSchedule(self.subject.layout(block_rows), numbering, kinds)
+        schedule = SlicedSchedule(self.analysis.layout(block_rows), numbering, kinds)
         tables = {**trees.node_tables(numbering), **leaf_tables(trees, schedule)}
         leaves = f"up to {small} leaves looked up in registers" if small else "leaves in memory"
         return sliced_function(schedule), tables, f"{slicing.describe(numbering)}; {leaves}"

@@ -27,7 +27,7 @@ from bitgrove.traversal.traversal import Layout, Staging
 KINDS = (F64, F32, I64, I32, I8, U8, I16, U16, U32, U64, BOOL)
 
 
-class Word(IntEnum):
+class DescriptorWord(IntEnum):
     """The words of a descriptor."""
 
     START = 0  # the run's first row
@@ -76,9 +76,9 @@ def _stage_column(type: Type) -> ir.Function:
     number = b.variable(_find_run(runs, first_run[feature], first_run[feature + 1], first_row))
     done, more = b.variable(b.const(0), "done"), b.variable(rows > 0, "more")
     with b.repeat_while(more):
-        words, row = runs.view(number.value * len(Word)), first_row + done.value
-        count = (words[Word.STOP] - row).min(rows - done.value)
-        _Run(words, row - words[Word.START], count, column.view(done.value)).stage()
+        words, row = runs.view(number.value * len(DescriptorWord)), first_row + done.value
+        count = (words[DescriptorWord.STOP] - row).min(rows - done.value)
+        _Run(words, row - words[DescriptorWord.START], count, column.view(done.value)).stage()
         number.value += 1
         done.value += count
         more.value = done.value < rows
@@ -92,7 +92,7 @@ def _find_run(runs: Array, first: Expr, stop: Expr, row: Expr) -> Expr:
     unsure = b.variable(stop - first > 1, "unsure")
     with b.repeat_while(unsure):
         middle = (low.value + high.value) >> 1
-        begun = runs[middle * len(Word) + Word.START] <= row
+        begun = runs[middle * len(DescriptorWord) + DescriptorWord.START] <= row
         low.value = b.select(begun, middle, low.value)
         high.value = b.select(begun, high.value, middle)
         unsure.value = high.value - low.value > 1
@@ -109,33 +109,36 @@ class _Run:
     def stage(self) -> None:
         b, words = self.b, self.words
         null = b.variable(b.const(math.nan, self.target.type), "null")
-        with b.when(words[Word.MEANINGS] == 0):
+        with b.when(words[DescriptorWord.MEANINGS] == 0):
             self._switch(KINDS, self._convert)
         with b.otherwise():
-            meanings, n_codes = b.attach("meanings", F64, words[Word.MEANINGS]), words[Word.N_CODES]
+            meanings, n_codes = (
+                b.attach("meanings", F64, words[DescriptorWord.MEANINGS]),
+                words[DescriptorWord.N_CODES],
+            )
             integers = [type for type in KINDS if type.is_integer]
             self._switch(integers, lambda type: self._decode(type, meanings, n_codes))
             null.value = meanings[n_codes].to(null.type)
-        with b.when(words[Word.NULLS] != 0):
+        with b.when(words[DescriptorWord.NULLS] != 0):
             self._fill_nulls(null.value)
 
     def _switch(self, types: Sequence[Type], case: Callable[[Type], None]) -> None:
         if len(types) == 1:
             case(types[0])
             return
-        with self.b.when(self.words[Word.KIND] == KINDS.index(types[0])):
+        with self.b.when(self.words[DescriptorWord.KIND] == KINDS.index(types[0])):
             case(types[0])
         with self.b.otherwise():
             self._switch(types[1:], case)
 
-    def _strided(self, address: Word, stride: Word) -> tuple[Array, Expr]:
+    def _strided(self, address: DescriptorWord, stride: DescriptorWord) -> tuple[Array, Expr]:
         step = self.words[stride]
         return self.b.attach("source", U8, self.words[address] + self.skipped * step), step
 
-    def _bitmap(self, address: Word) -> Callable[[Expr, int], Expr]:
+    def _bitmap(self, address: DescriptorWord) -> Callable[[Expr, int], Expr]:
         """A reader of bits, which touches only the bytes that hold those asked for."""
         bitmap = self.b.attach("bitmap", U8, self.words[address])
-        first = self.words[Word.FIRST_BIT] + self.skipped
+        first = self.words[DescriptorWord.FIRST_BIT] + self.skipped
 
         def bits(row: Expr, lanes: int) -> Expr:
             at = first + row
@@ -150,10 +153,10 @@ class _Run:
     def _convert(self, type: Type) -> None:
         target = self.target
         if type.is_bool:
-            bits = self._bitmap(Word.VALUES)
+            bits = self._bitmap(DescriptorWord.VALUES)
             for_rows(self.count, lambda row, n: target.store(row, bits(row, n).to(target.type)))
             return
-        values, stride = self._strided(Word.VALUES, Word.STRIDE)
+        values, stride = self._strided(DescriptorWord.VALUES, DescriptorWord.STRIDE)
 
         def copy(row: Expr, lanes: int) -> None:
             target[row] = values.load(row * stride, type.times(lanes)).to(target.type)
@@ -162,7 +165,7 @@ class _Run:
 
     def _decode(self, type: Type, meanings: Array, n_codes: Expr) -> None:
         """Any code outside the table, such as pandas' -1 or what lies under a null, reads null."""
-        codes, stride = self._strided(Word.VALUES, Word.STRIDE)
+        codes, stride = self._strided(DescriptorWord.VALUES, DescriptorWord.STRIDE)
         with self.b.loop(0, self.count, name="row") as row:
             code = codes.load(row * stride, type).to(I64).to(U64).min(n_codes.to(U64))
             self.target[row] = meanings[code.to(I64)].to(self.target.type)
@@ -174,11 +177,11 @@ class _Run:
             staged = target.load(row, target.type.times(valid.type.lanes))
             target[row] = b.select(valid, staged, null)
 
-        with b.when(self.words[Word.NULL_STRIDE] == 0):
-            bits = self._bitmap(Word.NULLS)
+        with b.when(self.words[DescriptorWord.NULL_STRIDE] == 0):
+            bits = self._bitmap(DescriptorWord.NULLS)
             for_rows(self.count, lambda row, lanes: keep(row, bits(row, lanes)))
         with b.otherwise():
-            mask, stride = self._strided(Word.NULLS, Word.NULL_STRIDE)
+            mask, stride = self._strided(DescriptorWord.NULLS, DescriptorWord.NULL_STRIDE)
             for_rows(
                 self.count,
                 lambda row, lanes: keep(row, mask.load(row * stride, U8.times(lanes)) == 0),

@@ -6,7 +6,7 @@ from bitgrove.loops.alias import Aliases
 from bitgrove.loops.driver import Context
 from bitgrove.loops.ops import Op
 from bitgrove.loops.passes.vectorise.cost import require_gain
-from bitgrove.loops.passes.vectorise.plan import Plan, StaysScalarError
+from bitgrove.loops.passes.vectorise.plan import StaysScalarError, VectorPlan
 from bitgrove.loops.passes.vectorise.reductions import combine_lanes, is_ambiguous, spread
 from bitgrove.loops.passes.vectorise.widen import Widener
 from bitgrove.loops.rewrite import Rewriter, changed, control, loops, trip_count
@@ -52,7 +52,7 @@ class _Vectoriser(Rewriter):
         loop = node if node.vectorise else self.descend(node)
         unit_stride = False
         try:
-            plan = Plan(loop, self.machine)
+            plan = VectorPlan(loop, self.machine)
             unit_stride = plan.unit_stride
             if not loop.vectorise:
                 require_gain(plan, self.machine)
@@ -63,7 +63,7 @@ class _Vectoriser(Rewriter):
             loop = self.descend(loop) if node.vectorise else loop
             self.emit(changed(loop, vectorise=False, unit_stride=unit_stride))
 
-    def split(self, plan: Plan) -> None:
+    def split(self, plan: VectorPlan) -> None:
         loop = plan.loop
         if plan.reductions:
             self.split_reduction(plan)
@@ -81,7 +81,7 @@ class _Vectoriser(Rewriter):
         else:
             self.emit(_scalar_rest(loop, split))
 
-    def overlapping_tail(self, plan: Plan, rest: tuple[ir.Value, ...]) -> None:
+    def overlapping_tail(self, plan: VectorPlan, rest: tuple[ir.Value, ...]) -> None:
         """Where lanes are too narrow to mask, the last vector steps back to end at the stop."""
         loop, (split, stop, lanes) = plan.loop, rest
         left = self.compute(
@@ -92,7 +92,7 @@ class _Vectoriser(Rewriter):
         arms = ir.Region((), tuple(vectors)), ir.Region((), (_scalar_rest(loop, split),))
         self.emit(ir.If((), (self.compute(Op.LE, BOOL, lanes, left),), arms, origin=loop.origin))
 
-    def split_reduction(self, plan: Plan) -> None:
+    def split_reduction(self, plan: VectorPlan) -> None:
         """Scalar code finishes, so that a short list pays nothing for combining lanes."""
         loop, ops = plan.loop, plan.reductions
         ordered = [at for at, value in enumerate(loop.results) if value.type.is_float]
@@ -119,7 +119,7 @@ class _Vectoriser(Rewriter):
 
     def vector_loop(
         self,
-        plan: Plan,
+        plan: VectorPlan,
         bounds: tuple[ir.Value, ...],
         parts: int = 1,
         seeds: list[ir.Value] | None = None,

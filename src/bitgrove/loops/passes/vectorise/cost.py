@@ -5,7 +5,7 @@ from collections import Counter
 from bitgrove.loops import ir
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.ops import C_MATHS, Op
-from bitgrove.loops.passes.vectorise.plan import Plan, StaysScalarError
+from bitgrove.loops.passes.vectorise.plan import StaysScalarError, VectorPlan
 from bitgrove.loops.rewrite import trip_count
 
 _CALL = 25  # a function of the C library
@@ -16,7 +16,7 @@ _UNKNOWN_TRIPS = 8
 _MARGIN = 0.85  # lanes also cost a tail and compile time
 
 
-def require_gain(plan: Plan, machine: Machine) -> None:
+def require_gain(plan: VectorPlan, machine: Machine) -> None:
     """Refuses lanes that would not pay, naming what they would spend most on."""
     trips = trip_count(plan.loop)
     if trips is not None and trips < plan.lanes:
@@ -28,7 +28,7 @@ def require_gain(plan: Plan, machine: Machine) -> None:
 
 
 class _Costs:
-    def __init__(self, plan: Plan, machine: Machine) -> None:
+    def __init__(self, plan: VectorPlan, machine: Machine) -> None:
         self.plan, self.machine = plan, machine
         self.vector: Counter[str] = Counter()  # of one trip, by cause
 

@@ -18,7 +18,7 @@ class StaysScalarError(Exception):
     """Why a loop is not given lanes, as a word for the counters."""
 
 
-class Plan:
+class VectorPlan:
     def __init__(self, loop: ir.For, machine: Machine) -> None:
         self.loop = loop
         self.counter, *carried = loop.body.params

@@ -6,7 +6,7 @@ from functools import reduce
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import C_MATHS, Op
-from bitgrove.loops.passes.vectorise.plan import Plan
+from bitgrove.loops.passes.vectorise.plan import VectorPlan
 from bitgrove.loops.rewrite import Rewriter, Substitution, changed, clone, substitute
 from bitgrove.loops.types import BOOL, Type
 
@@ -16,7 +16,7 @@ Parts = Sequence[ir.Value]  # a value in each of a trip's independent vectors
 class Widener:
     """Wherever it emits scalar code at least one lane is active, so that code needs no mask."""
 
-    def __init__(self, out: Rewriter, plan: Plan, parts: int) -> None:
+    def __init__(self, out: Rewriter, plan: VectorPlan, parts: int) -> None:
         self.out, self.plan, self.parts, self.lanes = out, plan, parts, plan.lanes
         self.scalars: Substitution = {}  # lane 0 of each value with a stride
         self.vectors: dict[ir.Value, Parts] = {}
