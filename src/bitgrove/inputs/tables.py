@@ -25,7 +25,7 @@ from bitgrove.inputs.columns.base import (
 from bitgrove.loops.types import U8, Type
 from bitgrove.runtime.native import Arguments
 from bitgrove.traversal.sources import Source
-from bitgrove.traversal.sources.columns import ColumnsSource
+from bitgrove.traversal.sources.columns import ColumnsSource, DescriptorWord
 from bitgrove.traversal.sources.matrix import MatrixSource
 
 # Rows `start` to `stop` of a table. To the kernel that takes the arguments, they count from 0.
@@ -35,7 +35,7 @@ TablePiece = tuple[int, int, Arguments]
 _PIECE_BYTES = 4 << 20
 _PIECE_ROWS = 1 << 15
 
-_DESCRIPTOR = struct.Struct(f"={len(Word)}q")
+_DESCRIPTOR = struct.Struct(f"={len(DescriptorWord)}q")
 
 
 class BoundTable(ABC):

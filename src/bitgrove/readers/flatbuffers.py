@@ -58,7 +58,7 @@ class FlatTable:
     def text(self, field: int) -> str:
         return self.array(field, np.uint8).tobytes().decode(errors="replace")
 
-    def tables(self, field: int) -> list["Table"]:
+    def tables(self, field: int) -> list["FlatTable"]:
         start, count = self._vector(field, 4)
         places = range(start, start + 4 * count, 4)
         return [FlatTable(self._buffer, self._buffer.follow(at)) for at in places]

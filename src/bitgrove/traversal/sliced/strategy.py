@@ -36,7 +36,7 @@ class Slicing:
         self.tests = self.trees.tests
 
     def is_direct(self, rows: int) -> bool:
-        """A test's own bitmap pays if it stays near, or is fetched from memory for several nodes."""
+        """A test's own bitmap pays if it stays near, or if several nodes share its fetch."""
         each, shared = self.tests.n_bitmaps(False), self.tests.n_bitmaps(True)
         is_reused = len(self.trees.nodes) > 2 * each
         room = _MOST_BITMAP_BYTES if is_reused else self.machine.l2_bytes
