@@ -1,6 +1,6 @@
 """The few operations that steps are written in, and their plain meaning in NumPy.
 
-`features/graph.py` gives the same operations as dataflow nodes.
+`language/steps.py` gives the same operations as dataflow nodes.
 """
 
 from typing import Any, Protocol
