@@ -231,7 +231,6 @@ def test_scikit_learn_takes_intervals_and_dates_as_categories(kind):
         assert_same(model.predict(table), expected)
         if kind != "intervals":
             agree(source, table, expected)
-        if kind not in ("intervals", "gaps"):  # Arrow's null is None to an encoder
             assert_same(model.predict(pl.from_arrow(pa.table(frame))), expected)
             agree(source, pa.table(table), expected)
 

@@ -139,3 +139,11 @@ def test_every_route_gives_the_librarys_answers(library, seed, tmp_path, monkeyp
         answers |= {f"{name}, predict": model.predict(table), f"{name}, kernel": kernel(table)}
     for route, answer in answers.items():
         np.testing.assert_array_equal(answer, expected, route, strict=True)
+
+
+def test_a_files_faulty_numbers_are_not_taken_for_lightgbms_categories(tmp_path, capsys):
+    frame, y = random_table(np.random.default_rng(0), null_categories=0)
+    train("lightgbm", frame, y).booster_.save_model(model := tmp_path / "model.txt")
+    frame.assign(**{"net amount": "12 kg"}).to_csv(data := tmp_path / "data.csv", index=False)
+    assert run(["predict", str(model), str(data)]) != 0
+    assert "('net amount'): '12 kg' is not a number" in capsys.readouterr().err

@@ -61,7 +61,7 @@ class BatchConverter:
     def convert(self, columns: Mapping[int, Any], rows: int) -> Any:
         """A record batch for the model `for_codes`, from an Arrow array for each feature."""
         if self._coders is None:
-            described = {at: self._describe(column) for at, column in columns.items()}
+            described = {at: self._describe(column, at) for at, column in columns.items()}
             self._coders = self.binder.coders(
                 described, spell=self.spell, categorical=self.categorical
             )
@@ -86,10 +86,15 @@ class BatchConverter:
             raise min(faults, key=lambda fault: fault.row)
         return pa.record_batch(converted, names=[str(at) for at in range(len(converted))])
 
-    def _describe(self, column: Any) -> Description:
+    def _describe(self, column: Any, feature: int) -> Description:
         """All of a text file is text, so its cells must show which columns hold words."""
-        if self.spelling and self.binder.trained.categories_in_order:
-            return Description(Holds.TEXT if _is_mostly_words(column) else Holds.NUMBERS)
+        trained = self.binder.trained
+        if self.spelling and (lists := trained.categories_in_order):
+            # Words in a feature that never held codes, such as "12 kg", are faulty numbers.
+            top, _ = trained.code_ranges.get(feature, (math.inf, False))
+            held_codes = not trained.code_ranges or top < max(map(len, lists))
+            is_text = held_codes and _is_mostly_words(column)
+            return Description(Holds.TEXT if is_text else Holds.NUMBERS)
         return Description(classify(column.type)[0], column.type)
 
     def _as_numbers(self, column: Any, feature: int) -> Any:
