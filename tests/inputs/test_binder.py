@@ -89,6 +89,16 @@ def test_catboost_after_dropping_unused_features(named, categorical, tmp_path):
     agree(source, frame[["open", "shop", "x"]] if named else frame, source.predict(table))
 
 
+def test_catboost_after_dropping_only_its_last_features():
+    table = np.c_[X, np.zeros(ROWS)]
+    source = catboost(table)
+    source.drop_unused_features()
+    model = bg.compile(source)
+    for _ in range(3):  # later calls take the fast way in
+        assert_same(model.predict(table[:4]), source.predict(table[:4]))
+        assert_same(model.predict(table[:4, :1]), source.predict(table[:4]))
+
+
 def test_columns_with_a_multiindex():
     frame = pd.DataFrame({("a", "x"): X, ("a", 1): NOISE})
     agree(catboost(frame), frame)

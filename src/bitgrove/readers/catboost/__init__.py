@@ -18,7 +18,7 @@ from bitgrove.readers.document import Document
 from bitgrove.readers.objects import is_a, serialised
 from bitgrove.readers.thresholds import just_above
 
-_RULES = InputRules(categories_as_values=True, parses_numbers=True, ignores_last_columns=True)
+_RULES = InputRules(categories_as_values=True, parses_numbers=True)
 
 
 def read_object(source: Any) -> TrainedModel:
@@ -28,6 +28,8 @@ def read_object(source: Any) -> TrainedModel:
         raise ModelError(f"the {type(source).__name__} is not fitted")
     contents = parse_cbm(serialised("CatBoost", source._serialize_model))
     model = _read(contents)
+    if (getattr(source, "n_features_in_", 0) or 0) > model.n_inputs:  # the last ones were dropped
+        model = replace(model, rules=replace(model.rules, ignores_last_columns=True))
     raw = model.methods["predict_raw"]
     methods, labels = {"predict_raw": raw, "predict": raw}, np.array(source.classes_)
     classes = labels if labels.size else None
@@ -73,11 +75,16 @@ def _read(contents: Contents) -> TrainedModel:
     )
     raw = Link(width, forest.score_type)
     methods, classes = objectives.file_methods(contents.info, raw)
+    # Gaps show that unused features were dropped, and so the last columns may have been too.
+    listed = [each.column for each in contents.floats] + [
+        each.column for each in contents.categoricals
+    ]
+    rules = replace(_RULES, ignores_last_columns=max(listed) >= len(listed))
     return TrainedModel(
         "catboost",
         forest,
         {"predict_raw": Method.of(raw), **methods},
-        replace(_RULES, absent=None) if features.preprocessing else _RULES,
+        replace(rules, absent=None) if features.preprocessing else rules,
         classes,
         features.names,
         leaf_id_type=np.dtype(np.uint32),
