@@ -89,6 +89,16 @@ def test_catboost_after_dropping_unused_features(named, categorical, tmp_path):
     agree(source, frame[["open", "shop", "x"]] if named else frame, source.predict(table))
 
 
+def test_catboost_after_dropping_only_its_last_features():
+    table = np.c_[X, np.zeros(ROWS)]
+    source = catboost(table)
+    source.drop_unused_features()
+    model = bg.compile(source)
+    for _ in range(3):  # later calls take the fast way in
+        assert_same(model.predict(table[:4]), source.predict(table[:4]))
+        assert_same(model.predict(table[:4, :1]), source.predict(table[:4]))
+
+
 def test_columns_with_a_multiindex():
     frame = pd.DataFrame({("a", "x"): X, ("a", 1): NOISE})
     agree(catboost(frame), frame)
@@ -231,7 +241,6 @@ def test_scikit_learn_takes_intervals_and_dates_as_categories(kind):
         assert_same(model.predict(table), expected)
         if kind != "intervals":
             agree(source, table, expected)
-        if kind not in ("intervals", "gaps"):  # Arrow's null is None to an encoder
             assert_same(model.predict(pl.from_arrow(pa.table(frame))), expected)
             agree(source, pa.table(table), expected)
 
