@@ -28,7 +28,7 @@ def test_help_imports_nothing_heavy():
     run = subprocess.run(arguments, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "llvmlite", "pyarrow", "rich"}
+    assert not imported & {"charset_normalizer", "numpy", "llvmlite", "pyarrow", "rich"}
     assert all(name in run.stdout for name in ("predict", "check", "explain", "export"))
 
 

@@ -1,22 +1,21 @@
 """Decodes a stream of bytes, a block at a time, in an encoding that it may have to find out."""
 
 import codecs
+import math
+import re
 from collections.abc import Iterator
 from typing import IO
+
+import charset_normalizer
 
 from bitgrove.cli.files.reader import Note
 from bitgrove.errors import InputError, OptionError
 
 BLOCK_BYTES = 1 << 22
 
-# UTF-32's marks begin as UTF-16's do.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_UNMARKED_UTF16 = ["utf_16_le", "utf_16_be"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_DELIMITER = re.compile(r"[\r\n\t,;]")
 
 
 def count_lines(text: str) -> int:
@@ -25,21 +24,19 @@ def count_lines(text: str) -> int:
 
 
 def decoded_blocks(stream: IO[bytes], encoding: str | None, note: Note) -> Iterator[str]:
-    """With no other sign, text is UTF-8, unless its first bytes beyond ASCII are not."""
-    data = stream.read(BLOCK_BYTES)
-    encoding = encoding or _evident_encoding(data)
-    may_change, encoding = encoding is None, encoding or "utf-8"
-    decoder, line, is_first = _decoder(encoding), 1, True
+    """The text, in the encoding given or else in that of the first block beyond plain ASCII."""
+    decoder, line, is_first = _decoder(encoding or "ascii"), 1, True
     while True:
+        data = _read_block(stream)
+        if not encoding and (not data.isascii() or b"\0" in data):
+            encoding = _encoding_of(data)
+            decoder = _decoder(encoding)
+            if encoding == "cp1252":
+                note("the text is not UTF-8, so it is read as Windows-1252; see --encoding")
         try:
             text = decoder.decode(data, final=not data)
         except UnicodeDecodeError as error:
             before = error.object[: error.start]
-            if may_change and before.isascii():
-                note("the text is not UTF-8, so it is read as Windows-1252; see --encoding")
-                data, encoding, may_change = error.object, "cp1252", False
-                decoder = _decoder(encoding)
-                continue
             line += count_lines(
                 before.decode(error.encoding.replace("charmap", "latin-1"), "ignore")
             )
@@ -52,20 +49,30 @@ def decoded_blocks(stream: IO[bytes], encoding: str | None, note: Note) -> Itera
         yield text.removeprefix("\ufeff") if is_first else text
         if not data:
             return
-        may_change &= text.isascii()
         line += text.count("\n") or text.count("\r")
-        data, is_first = stream.read(BLOCK_BYTES), False
+        is_first = False
 
 
-def _evident_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[:4096:2], data[1:4096:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if 2 * high.count(0) > len(high) and 20 * low.count(0) < len(low):
-            return encoding
-    return None
+def _read_block(stream: IO[bytes]) -> bytes:
+    """A block that runs on to an ASCII character, since half a character hides the encoding."""
+    data = bytearray(stream.read(BLOCK_BYTES))
+    while not data[-2:].isascii() and len(data) < 2 * BLOCK_BYTES and (more := stream.read(4)):
+        data += more
+    return bytes(data)
+
+
+def _encoding_of(data: bytes) -> str:
+    """The encoding of a block. If none fits it is UTF-8, whose decoder then finds the fault."""
+    # A table in UTF-16 has zero bytes. Without them the library may take digits for Chinese.
+    encodings = _ENCODINGS + _UNMARKED_UTF16 if b"\0" in data else _ENCODINGS
+    readings = charset_normalizer.from_bytes(
+        data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    )
+    # The library's threshold and ranking are made for prose, and misread tables of symbols. Of
+    # the valid readings, a table's has delimiters, no NUL, and no character split into several.
+    tables = [x for x in readings if x.encoding not in _UNMARKED_UTF16 or _DELIMITER.search(str(x))]
+    best = min(tables, key=lambda x: ("\0" in str(x), len(str(x))), default=None)
+    return best.encoding.replace("_", "-") if best else "utf-8"
 
 
 def _decoder(encoding: str) -> codecs.IncrementalDecoder:
