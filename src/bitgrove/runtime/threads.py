@@ -30,6 +30,8 @@ def thread_count(requested: int | None) -> int:
     return int(requested)
 
 
+# No library will do: `os` and psutil know no quotas, and joblib's loky reads only the root of the
+# hierarchy, so it misses the limit of a systemd unit or a parent group, and is slow to import.
 def _quotas(root: Path) -> Iterator[float]:
     """The limit, in cores, of each control group that the process is in, or is under."""
     try:
