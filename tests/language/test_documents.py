@@ -12,6 +12,8 @@ PRINTED = {
     "life": "........\n..#.....\n...#....\n.###....\n",
     "tax": "120,000 owes 36,000 at a marginal 40%",
     "roll_up": "{'name': 'south', 'spent': 0.0, 'largest': None, 'tier': 'plain'}",
+    "invoices": "[[27.0, 10.8], [43.2]] 81.00",
+    "loans": "200,000 at 4.0% leaves 180,895",
     "review": "over limit [0.0]\nblock [0.0, ",
 }
 
