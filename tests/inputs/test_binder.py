@@ -177,7 +177,7 @@ def test_lightgbm_lists_find_their_owners_in_an_older_saved_model():
 def test_a_library_that_cannot_write_its_own_model():
     data = lgb.Dataset(pd.DataFrame({"band": pd.cut(X, 3)}), Y)
     booster = lgb.train({"verbose": -1}, data, 2, keep_training_booster=True)
-    with pytest.raises(ModelError, match="LightGBM cannot serialise"):
+    with pytest.raises(ModelError, match="LightGBM could not serialise"):
         bg.compile(booster)
 
 

@@ -38,7 +38,7 @@ def test_the_strategy_suits_the_forest_and_the_batch(shape, rows, strategy):
 
 def test_threads_are_only_used_for_enough_work():
     planner = planner_for(forest_of(**BOOSTED))
-    assert [planner.plan(rows).threads(rows, 8) for rows in (1, 100, 10**6)] == [1, 1, 8]
+    assert [planner.plan(rows).cost.threads(rows, 8) for rows in (1, 100, 10**6)] == [1, 1, 8]
 
 
 def test_the_plan_says_what_was_chosen_and_why():
