@@ -2,6 +2,7 @@
 
 from bitgrove.language.annotations import array
 from bitgrove.language.kernels import Kernel, kernel
+from bitgrove.language.values import interp, searchsorted
 from bitgrove.language.vocabulary import (
     abs,
     align,
@@ -34,6 +35,7 @@ from bitgrove.language.vocabulary import (
     log1p,
     log2,
     log10,
+    lookup,
     max,
     maximum,
     mean,
@@ -87,6 +89,7 @@ __all__ = [
     "floor",
     "hypot",
     "index",
+    "interp",
     "isfinite",
     "isin",
     "isinf",
@@ -96,6 +99,7 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "lookup",
     "max",
     "maximum",
     "mean",
@@ -106,6 +110,7 @@ __all__ = [
     "record",
     "roll",
     "round",
+    "searchsorted",
     "shift",
     "sigmoid",
     "sign",

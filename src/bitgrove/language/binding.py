@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,16 +10,15 @@ import numpy as np
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, show
 from bitgrove.dataflow.schema import CODE, CODES, DIGITS, LABEL, DType, Provenance, Scalar, Storage
-from bitgrove.dataflow.time_units import TimeUnit
 from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
-from bitgrove.forest.preprocessing.coders import Symbol, TextHash
+from bitgrove.forest.preprocessing.coders import TextHash
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.inputs.binder import Binder, Route
 from bitgrove.inputs.coders import REFUSED, ColumnCoder, OwnCodes, OwnValues, Preprocessed
 from bitgrove.inputs.columns.base import Description, Family, Holds
 from bitgrove.language.alignment import combine
+from bitgrove.language.by_value import coded_by_value
 from bitgrove.language.refusals import FieldError, here, refuse
-from bitgrove.language.steps import GraphOperations
 from bitgrove.language.terms import FLOAT, Term, apply, cast, constant, fill_null, recode, select
 from bitgrove.language.values import Record, Value, fields_of, lift
 
@@ -148,7 +146,7 @@ def _coded(x: Term, coder: ColumnCoder, name: str) -> tuple[Term, list[tuple[g.N
         raise refuse(f"{name} holds text, where the model expects numbers", _KindError)
     if isinstance(coder, Preprocessed) and isinstance(coder.coder, TextHash):
         x = _as_text(x, name)
-    codes = recode(x.bare, coder, FLOAT) if x.dtype == LABEL else _looked_up(x.bare, coder)
+    codes = recode(x.bare, coder, FLOAT) if x.dtype == LABEL else coded_by_value(x.bare, coder)
     requirements = []
     if x.valid:
         codes = select(x.is_valid, codes, constant(nulls[0]))
@@ -159,39 +157,6 @@ def _coded(x: Term, coder: ColumnCoder, name: str) -> tuple[Term, list[tuple[g.N
         known = apply("not_equal", codes, constant(REFUSED))
         requirements.append((known.node, f"{name} {coder.complaint()}"))
     return codes, requirements
-
-
-def _looked_up(x: Term, coder: ColumnCoder) -> Term:
-    """Numbers or times, matched by value."""
-    known: dict[Any, Any]
-    if x.unit:
-        known = {_count(word, x.unit): word for word in coder.words}
-    else:
-        known = {word: word for word in coder.words if isinstance(word, int | float)}
-    known.pop(None, None)
-    if x.dtype.kind in "iu" and any(abs(key) >= 2**53 for key in known):
-        limits = np.iinfo(x.dtype)
-        known = {k: w for k, w in known.items() if limits.min <= k <= limits.max and k == int(k)}
-        keys, key = np.array(list(known), x.dtype).astype(np.int64), cast(x, g.INDEX)
-    else:
-        known = {k: word for k, word in known.items() if float(k) == k} | {math.nan: math.nan}
-        keys, key = np.array(list(known), FLOAT), cast(x, FLOAT)
-    codes = coder(list(known.values()))
-    return Term(GraphOperations(x.axes).look_up(keys, codes, coder.unknown, key.node))
-
-
-def _count(word: Any, unit: TimeUnit) -> int | None:
-    """A category as a count of the unit, or None if it is not one."""
-    with suppress(ValueError):
-        if isinstance(word, Symbol) and unit.instant:
-            time: Any = np.datetime64(word.text)
-        elif isinstance(word, Symbol) and word.text.endswith(" s"):
-            time = np.timedelta64(round(float(word.text[:-2]) * 1e9), "ns")
-        else:
-            return None
-        counted = time.astype(str(unit))
-        return int(counted.astype(np.int64)) if counted == time else None
-    return None
 
 
 def _as_text(x: Term, name: str) -> Term:

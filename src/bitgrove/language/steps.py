@@ -13,7 +13,7 @@ from bitgrove.forest.hash_table import hash_table
 
 Operand = Node | np.generic
 
-_COMPARISONS = (np.equal, np.not_equal, np.greater, np.greater_equal, np.less_equal)
+_COMPARISONS = (np.equal, np.not_equal, np.greater, np.greater_equal, np.less, np.less_equal)
 _DOUBLE = np.dtype(np.float64)
 _NAN_BITS = np.float64(math.nan).view(np.int64)
 # Whole keys index a table directly while it has no more entries than this, and four for each key.
@@ -45,6 +45,24 @@ class GraphOperations:
 
     def take(self, table: NDArray[np.float64], position: Node) -> Node:
         return self._gather(table, self.cast(position, np.int32))
+
+    def search(self, table: NDArray[Any], x: Node, side: str) -> Node:
+        """Bisects with no branch. Each level has its own table, so the first ones stay in cache."""
+        position: Operand = np.int32(0)
+        if not len(table):
+            return self.cast(position, np.int32)
+        depth, precedes = len(table).bit_length(), np.less if side == "left" else np.less_equal
+        padded = np.pad(table, (0, 2**depth - 1 - len(table)), "edge")
+        for level in reversed(range(depth)):
+            pivots = padded[2**level - 1 :: 2 ** (level + 1)].copy()
+            pivot = self._gather(pivots, position) if isinstance(position, Node) else pivots[0]
+            turn = self.cast(self.apply(precedes, pivot, x), np.int32)
+            position = self.apply(np.add, self.apply(np.add, position, position), turn)
+        found = self.apply(np.minimum, position, np.int32(len(table)))
+        if table.dtype.kind != "f":
+            return found
+        place_of_nan = len(table) - (side == "left") * np.isnan(table).sum()
+        return self._if_nan(x, np.int32(place_of_nan), found)
 
     def require(self, condition: Node, complaint: str) -> None:
         self.requirements.append((condition, complaint))

@@ -12,7 +12,7 @@ from bitgrove.dataflow.axes import Axes, resolve, show
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.dataflow.schema import LABEL, DType
 from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
-from bitgrove.language import arithmetic, movement, reductions, terms, times
+from bitgrove.language import arithmetic, movement, reductions, tables, terms, times
 from bitgrove.language.alignment import find_axis
 from bitgrove.language.arithmetic import ELEMENTWISE
 from bitgrove.language.refusals import FieldError, refuse, suggest
@@ -160,6 +160,14 @@ class Value:
     def __divmod__(self, other: Any) -> tuple[Value, Value]:
         return self // other, self % other
 
+    def __matmul__(self, matrix: Any) -> Value:
+        return Value(tables.matmul(self.term, matrix))
+
+    def __rmatmul__(self, matrix: Any) -> Value:
+        if self.ndim != 1:
+            raise refuse("a matrix goes on the right of rows; write x @ matrix.T", UnsupportedError)
+        return self @ np.transpose(matrix)
+
     def isin(self, members: Iterable[Any]) -> Value:
         """Whether each value is one of some constants, or is in a top-level array."""
         if isinstance(members, Value):
@@ -235,6 +243,8 @@ class Value:
         self._only_at_run_time("made a NumPy array", "look a table up with bg.take(table, index)")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Value:
+        if ufunc is np.matmul and method == "__call__" and not options:
+            return _product(*inputs)
         if method != "__call__" or options or ufunc.__name__ not in ELEMENTWISE:
             raise refuse(f"this use of np.{ufunc.__name__} cannot be compiled", UnsupportedError)
         return elementwise(ufunc.__name__, *inputs)
@@ -245,6 +255,8 @@ class Value:
         options = {_NUMPY_NAMES.get(option, option): value for option, value in options.items()}
         if name == "where" and len(args) == 3:
             return Value(times.select(*map(lift, args)))
+        if name in _OF_TABLES and options.keys() <= {"left", "right", "side"}:
+            return _OF_TABLES[name](*args, **options)
         if not callable(vars(Value).get(name)) or not args:
             raise refuse(f"this use of np.{name} cannot be compiled", UnsupportedError)
         first, rest = Value(lift(args[0])), args[1:]
@@ -348,6 +360,27 @@ def _lift_given(x: Any) -> Term | None:
 
 def elementwise(name: str, *operands: Any) -> Value:
     return Value(ELEMENTWISE[name](*map(lift, operands)))
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Value:
+    """NumPy's `interp`: the line through the constant points `(xp, fp)`, at `x`."""
+    return Value(tables.interp(lift(x), xp, fp, left, right))
+
+
+def searchsorted(table: Any, x: Any, side: str = "left") -> Value:
+    """NumPy's `searchsorted`: the position at which `x` would keep a constant table in order."""
+    return Value(tables.searchsorted(table, lift(x), side))
+
+
+def _product(x: Any, y: Any) -> Value:
+    return x @ y if isinstance(x, Value) else y.__rmatmul__(x)  # type: ignore[no-any-return]
+
+
+_OF_TABLES: dict[str, Callable[..., Value]] = {
+    "interp": interp,
+    "searchsorted": searchsorted,
+    "dot": _product,
+}
 
 
 def is_traced(x: Any) -> bool:

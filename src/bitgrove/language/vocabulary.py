@@ -8,7 +8,7 @@ import numpy as np
 
 from bitgrove.dataflow.axes import Axes
 from bitgrove.errors import ArgumentTypeError
-from bitgrove.language import movement, terms, times
+from bitgrove.language import movement, tables, terms, times
 from bitgrove.language.alignment import combine, find_axis
 from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import Term
@@ -63,6 +63,13 @@ def take(table: Any, indices: Any, axis: Any = -1, **options: Any) -> Value:
     if isinstance(table, list | tuple) and not {*map(type, table)} - {int, float, bool}:
         table = np.array(table)
     return Value(lift(table)).take(indices, axis, **options)
+
+
+def lookup(mapping: Mapping[Any, Any], key: Any, default: Any = None) -> Value:
+    """`mapping.get(key, default)`, for a constant dict or pandas series."""
+    if not hasattr(type(mapping), "items"):
+        raise refuse("lookup needs a constant dict; index a list with bg.take", ArgumentTypeError)
+    return Value(tables.lookup(mapping, lift(key), lift(default)))
 
 
 def where(condition: Any, x: Any, y: Any) -> Value:

@@ -27,7 +27,10 @@ class Operations(Protocol):
         """The value of the key that equals `x`. Keys are distinct, and NaN equals NaN."""
 
     def take(self, table: NDArray[np.float64], position: Values) -> Values:
-        """`position` is a float64 that `look_up` gave, and is in range."""
+        """`position` is what `look_up` or `search` gave, and is in range."""
+
+    def search(self, table: NDArray[Any], x: Values, side: str) -> Values:
+        """NumPy's `searchsorted`, in an ascending table of the type of `x`."""
 
     def require(self, condition: Values, complaint: str) -> None:
         """Raises `InputError` unless the condition holds in every row."""
@@ -52,6 +55,9 @@ class NumPyOperations:
 
     def take(self, table: NDArray[np.float64], position: Values) -> Values:
         return table[position.astype(np.int64)]
+
+    def search(self, table: NDArray[Any], x: Values, side: str) -> Values:
+        return table.searchsorted(x, "left" if side == "left" else "right")
 
     def require(self, condition: Values, complaint: str) -> None:
         if not condition.all():
