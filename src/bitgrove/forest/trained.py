@@ -71,6 +71,19 @@ class BestRound:
 
 
 @dataclass(frozen=True, eq=False)
+class Interface:
+    """What the source offers besides its plain predictions."""
+
+    importances: NDArray[Any] | None = None
+    # The source's `score`: accuracy or R²; R² pooled over all outputs; or a metric of its own.
+    score: Literal["usual", "pooled", "other"] = "usual"
+    is_wrapper: bool = False  # whether it is a booster's scikit-learn class
+    dropped_rounds: int = 0  # those after the best one, which the source's keywords can reach
+    # Answers that are asked for in one library's own way, by that library's name for them.
+    other_methods: Mapping[str, Method] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class TrainedModel:
     library: str
     forest: Forest
@@ -91,6 +104,8 @@ class TrainedModel:
 
     # With it, `feature_names` are those of its inputs, and there are no lists of categories.
     preprocessing: Preprocessing | None = None
+
+    interface: Interface = Interface()
 
     # No answer depends on it, so saved files leave it out, and every release can read them.
     best_round: BestRound | None = field(default=None, metadata={"saved": False})

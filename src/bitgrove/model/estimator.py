@@ -4,39 +4,49 @@ import os
 from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from bitgrove.errors import MissingAttributeError, OptionError
+from bitgrove.errors import OptionError
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.datasets import is_dataset
 from bitgrove.language.models import trace_method
-from bitgrove.lazy import cached_property
-from bitgrove.model.leaves import Leaves
+from bitgrove.model.calls import LibraryCalls, logarithm
+from bitgrove.model.frozen import FrozenEstimator, lacks
 from bitgrove.model.methods import CompiledMethod, ModelContext
-from bitgrove.model.raw import raw_scores
+from bitgrove.model.types import Rows
 from bitgrove.options import Options
 from bitgrove.program import saved
 from bitgrove.program.explain import explain
+from bitgrove.readers.keywords import Keywords
+from bitgrove.readers.requests import Request
 from bitgrove.runtime.arena import ARENA
 from bitgrove.runtime.threads import thread_count
 from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets import target_named
 from bitgrove.targets.cpu.target import CpuTarget
 
-_OPTIONAL = ("predict_proba", "decision_function", "score_samples")
+# The methods that a source may lack, and the compiled method that each needs.
+_OPTIONAL = {
+    "predict_proba": "predict_proba",
+    "predict_log_proba": "predict_proba",
+    "decision_function": "decision_function",
+    "score_samples": "score_samples",
+}
 
 
-class Model:
+class Model(FrozenEstimator):
     """What `bitgrove.compile` returns. It never changes, and any number of threads may call it.
 
     A method or attribute that its source lacks is absent here too.
     """
 
     def __new__(cls, trained: TrainedModel, *_: Any, **__: Any) -> "Model":
-        absent = tuple(name for name in _OPTIONAL if name not in trained.methods)
-        return super().__new__(_without(cls, absent))  # type: ignore[arg-type]
+        absent = tuple(name for name, need in _OPTIONAL.items() if need not in trained.methods)
+        absent += ("inplace_predict",) * (trained.library != "xgboost")
+        return super().__new__(_without(cls, absent))
 
     def __init__(
         self, trained: TrainedModel, threads: int | None = None, options: Options | None = None
@@ -53,80 +63,92 @@ class Model:
             name: CompiledMethod(self._context, name, method)
             for name, method in trained.methods.items()
         }
+        self._calls = LibraryCalls(self._context, self._methods)
+        # Attributes are found sooner than keys, which pays for taking keywords.
+        self._predict = predict = self._methods["predict"]
+        self._predict_proba = self._methods.get("predict_proba", predict)
+        self._decision_function = self._methods.get("decision_function", predict)
 
     # A call for one row takes about as long as a few Python calls, so these repeat their
     # lines and do not share them.
 
-    def predict(self, X: Any) -> Any:
-        """What the source's `predict` returns, with the same shape and type."""
-        answer = self._methods["predict"].fast(X, ARENA.start)
-        return self._methods["predict"](X) if answer is None else answer
+    def predict(self, X: Rows, **keywords: Unpack[Keywords]) -> NDArray[Any]:
+        """What the source's `predict` returns, with the same shape and type.
 
-    def predict_proba(self, X: Any) -> Any:
+        Here and in the other methods, `keywords` are those of the source's library.
+        """
+        if keywords or (answer := self._predict.fast(X, ARENA.start)) is None:
+            return self._answer("predict", X, keywords)
+        return answer
+
+    def predict_proba(self, X: Rows, **keywords: Unpack[Keywords]) -> NDArray[Any]:
         """A column of probabilities for each of `classes_`."""
-        answer = self._methods["predict_proba"].fast(X, ARENA.start)
-        return self._methods["predict_proba"](X) if answer is None else answer
+        if keywords or (answer := self._predict_proba.fast(X, ARENA.start)) is None:
+            return self._answer("predict_proba", X, keywords)
+        return answer
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: Rows, **keywords: Unpack[Keywords]) -> NDArray[Any]:
         """What the source's `decision_function` returns."""
-        answer = self._methods["decision_function"].fast(X, ARENA.start)
-        return self._methods["decision_function"](X) if answer is None else answer
+        if keywords or (answer := self._decision_function.fast(X, ARENA.start)) is None:
+            return self._answer("decision_function", X, keywords)
+        return answer
 
-    def score_samples(self, X: Any) -> Any:
+    def score_samples(self, X: Rows) -> NDArray[Any]:
         """What the source's `score_samples` returns."""
-        answer = self._methods["score_samples"].fast(X, ARENA.start)
-        return self._methods["score_samples"](X) if answer is None else answer
+        if (answer := self._methods["score_samples"].fast(X, ARENA.start)) is None:
+            return self._answer("score_samples", X, {})
+        return answer
+
+    def predict_log_proba(self, X: Rows, **keywords: Unpack[Keywords]) -> NDArray[Any]:
+        """The logarithm of `predict_proba`."""
+        answer: NDArray[Any] = logarithm(self.predict_proba(X, **keywords))
+        return answer
+
+    def inplace_predict(self, X: Rows, **keywords: Unpack[Keywords]) -> NDArray[Any]:
+        """What an XGBoost booster's method of this name returns."""
+        if not keywords and not self.trained.interface.is_wrapper:
+            return self.predict(X)
+        answer: NDArray[Any] = self._calls("inplace_predict", X, keywords)
+        return answer
 
     def predict_raw(
         self,
-        X: Any,
+        X: Rows,
         rounds: range | None = None,
         base_margin: ArrayLike | None = None,
         out: NDArray[Any] | None = None,
-    ) -> Any:
+    ) -> NDArray[Any]:
         """Scores before the link function, from the trees of `rounds`, by default all.
 
         `base_margin` takes the place of the model's base score. The result goes to `out`, if that
         is given, and it may be `base_margin` itself.
         """
+        compiled = self._methods["predict_raw"]
         if rounds is not None or base_margin is not None or out is not None:
-            return raw_scores(self._methods["predict_raw"], X, rounds, base_margin, out)
-        answer = self._methods["predict_raw"].fast(X, ARENA.start)
-        return self._methods["predict_raw"](X) if answer is None else answer
+            request = Request(compiled.method, rounds, base_margin)
+            scores: NDArray[Any] = self._calls.answer(request, X, out)
+            return scores
+        if (answer := compiled.fast(X, ARENA.start)) is None:
+            return self._answer("predict_raw", X, {})
+        return answer
 
-    def apply(self, X: Any) -> NDArray[Any]:
+    def apply(self, X: Rows, **keywords: Unpack[Keywords]) -> NDArray[Any]:
         """The leaf that each row reaches in each tree, as the training library numbers them."""
-        ids: NDArray[Any] = self._leaves(X)
+        ids: NDArray[Any] = (
+            self._calls("apply", X, keywords) if keywords else self._calls.answer(Request(None), X)
+        )
         return ids
 
-    @cached_property
-    def _leaves(self) -> Leaves:
-        return Leaves(self._context)
-
-    @property
-    def classes_(self) -> Any:
-        """The labels; a list of them for a classifier with several outputs."""
-        classes, methods = self.trained.classes, self.trained.methods
-        if classes is not None:
-            return classes.copy()
-        labels = methods["predict"].labels
-        if (
-            labels is None
-            or "predict_proba" not in methods
-            or not methods["predict_proba"].sections
-        ):
-            _lacks(self, "classes_")
-        return np.split(labels.copy(), np.cumsum(methods["predict_proba"].sections)[:-1])
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        if self.trained.feature_names is None:
-            _lacks(self, "feature_names_in_")
-        return np.array(self.trained.feature_names, object)
-
-    @property
-    def n_features_in_(self) -> int:
-        return self.trained.n_inputs
+    def _answer(self, name: str, X: Rows, keywords: Keywords) -> NDArray[Any]:
+        """Answers whatever the fast call does not."""
+        compiled = self._methods[name]
+        if keywords:
+            answer = self._calls(name, X, keywords)
+        elif is_dataset(X):
+            answer = self._calls.answer(Request(compiled.method), X)
+        else:
+            answer = compiled(X)
+        return cast("NDArray[Any]", answer)
 
     def explain(
         self, stage: str = "plan", rows: int = 100_000, dtype: DTypeLike = np.float32
@@ -215,12 +237,8 @@ def model_for(
 @cache
 def _without(base: type[Model], names: tuple[str, ...]) -> type[Model]:
     """A subclass that hides methods, which leaves the others as quick as any method."""
-    hidden = {name: property(lambda self, name=name: _lacks(self, name)) for name in names}  # type: ignore[misc]
+    hidden = {name: property(lambda self, name=name: lacks(self, name)) for name in names}  # type: ignore[misc]
     return type("Model", (base,), {"__module__": __name__, "__doc__": Model.__doc__, **hidden})
-
-
-def _lacks(model: Model, name: str) -> NoReturn:
-    raise MissingAttributeError(f"this {model.trained.library} model has no {name}")
 
 
 def _works_here(name: str, value: Any) -> bool:

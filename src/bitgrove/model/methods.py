@@ -58,7 +58,7 @@ class CompiledMethod:
     def __init__(self, context: ModelContext, name: str, method: Method) -> None:
         self.context, self.name, self.method = context, name, method
         # Answers small arrays of the kinds seen so far, and gives None for anything else.
-        self.fast: Callable[[Any, int], Any] = _decline
+        self.fast: Callable[[Any, int], NDArray[Any] | None] = _decline
         self._fast_call: FastCall | None = None
         self._kernels: dict[object, Compiled] = {}
 

@@ -35,11 +35,12 @@ def raw_scores(
     margins, target = context.resident(base_margin, "base_margin"), context.resident(out, "out")
     if table.resident is None and (margins or target):
         raise ArgumentTypeError("X is on the host, so base_margin and out must be too")
+    raw = context.trained.methods["predict_raw"]  # margins are raw scores, whatever the method
     if margins:
-        _check_shape("base_margin", margins, table.rows, method)
+        _check_shape("base_margin", margins, table.rows, raw)
         others["base_margin"] = margins.as_matrix()
     elif base_margin is not None:
-        others["base_margin"] = _host_margins(base_margin, table.rows, method)
+        others["base_margin"] = _host_margins(base_margin, table.rows, raw)
     if out is None:
         return compiled.answer(table, others)
     if table.resident is not None:

@@ -23,6 +23,7 @@ from bitgrove.forest import limits
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers import catboost, lightgbm, onnx, sklearn, xgboost
 from bitgrove.readers.document import Document, parse_json
+from bitgrove.readers.estimators import with_attributes
 from bitgrove.readers.rounds import with_rounds
 from bitgrove.readers.ubjson import parse_ubjson
 
@@ -59,7 +60,7 @@ def read(source: object, missing: float | None = None, rounds: object = None) ->
         limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
         model = _read_content(bytes(source))
     else:
-        model = _read_object(source)
+        model = with_attributes(_read_object(source), source)
     model = with_rounds(model, rounds)
     return model if missing is None else with_missing(model, missing)
 

@@ -19,13 +19,17 @@ def with_rounds(model: TrainedModel, rounds: object) -> TrainedModel:
         model = replace(model, best_round=BestRound(best.count) if is_kept else None)
     if len(kept) == whole:
         return model
+    if rounds is None:
+        interface = replace(model.interface, dropped_rounds=whole - len(kept))
+    else:  # it is another model now, which the source's importances do not describe
+        interface = replace(model.interface, dropped_rounds=0, importances=None)
     forest, shape = _cut_forest(model.forest, kept), model.leaf_id_shape
     if shape:
         shape = (len(kept), *shape[1:])
     elif model.library == "xgboost" and forest.n_trees == 1:
         shape = ()
-    methods = {name: _rescaled(each, len(kept), whole) for name, each in model.methods.items()}
-    return replace(model, forest=forest, methods=methods, leaf_id_shape=shape)
+    methods = {name: rescaled(each, len(kept), whole) for name, each in model.methods.items()}
+    return replace(model, forest=forest, methods=methods, leaf_id_shape=shape, interface=interface)
 
 
 def chosen_rounds(model: TrainedModel, rounds: object) -> range:
@@ -48,7 +52,7 @@ def chosen_rounds(model: TrainedModel, rounds: object) -> range:
     return rounds
 
 
-def _rescaled(method: Method, kept: int, whole: int) -> Method:
+def rescaled(method: Method, kept: int, whole: int) -> Method:
     """A link that begins by dividing takes a mean over the rounds, as in a random forest."""
     match method.link.steps:
         case (Divide(divisor), *rest):

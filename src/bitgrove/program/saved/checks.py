@@ -22,8 +22,9 @@ def check_model(model: TrainedModel) -> None:
     forest = model.forest
     validate(forest)
     _require({"predict", "predict_raw"} <= set(model.methods), "lacks predict or predict_raw")
-    for name, method in model.methods.items():
+    for name, method in (*model.methods.items(), *model.interface.other_methods.items()):
         _check_method(name, method, forest)
+    _require(model.interface.dropped_rounds >= 0, "has a negative count of rounds")
     raw = model.methods["predict_raw"]
     _require(not raw.link.steps and raw.sections is None, "has a link on its raw scores")
 

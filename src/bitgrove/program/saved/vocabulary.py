@@ -12,6 +12,7 @@ from bitgrove.forest.preprocessing import Preprocessing, coders, steps
 RECORDS: dict[str, Any] = {
     "model": trained.TrainedModel,
     "method": trained.Method,
+    "interface": trained.Interface,
     "input-rules": trained.InputRules,
     "forest": forest.Forest,
     "linear-leaves": forest.LinearLeaves,

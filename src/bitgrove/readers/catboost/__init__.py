@@ -8,7 +8,7 @@ import numpy as np
 from bitgrove.errors import ArgumentTypeError, ModelError
 from bitgrove.forest.assemble import Nodes, assemble
 from bitgrove.forest.link import Link
-from bitgrove.forest.trained import InputRules, Method, TrainedModel
+from bitgrove.forest.trained import InputRules, Interface, Method, TrainedModel
 from bitgrove.readers.catboost import objectives
 from bitgrove.readers.catboost.cbm import parse_cbm
 from bitgrove.readers.catboost.contents import Contents
@@ -38,6 +38,7 @@ def read_object(source: Any) -> TrainedModel:
     if is_a(source, "CatBoostClassifier"):
         classes = labels
         methods |= objectives.classifier_methods(contents.info, raw.link, labels)
+        model = replace(model, interface=Interface(other_methods={"Class": methods["predict"]}))
     elif is_a(source, "CatBoostRegressor"):
         # The class goes by the loss that it was given, and not by the one that trained its trees.
         loss = source._get_canonized_params().get("loss_function")
@@ -77,6 +78,9 @@ def _read(contents: Contents) -> TrainedModel:
     )
     raw = Link(width, forest.score_type)
     methods, classes = objectives.file_methods(contents.info, raw)
+    others = {}
+    if classes is not None:
+        others["Class"] = objectives.classifier_methods(contents.info, raw, classes)["predict"]
     # Gaps show that unused features were dropped, and so the last columns may have been too.
     listed = [each.column for each in contents.floats] + [
         each.column for each in contents.categoricals
@@ -91,5 +95,6 @@ def _read(contents: Contents) -> TrainedModel:
         features.names,
         leaf_id_type=np.dtype(np.uint32),
         preprocessing=features.preprocessing,
+        interface=Interface(other_methods=others),
         best_round=objectives.best_round(contents.info, forest.n_rounds),
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from bitgrove.errors import ArgumentTypeError, ModelError, UnsupportedError
 from bitgrove.forest import limits
-from bitgrove.forest.trained import BestRound, Categories, InputRules, TrainedModel
+from bitgrove.forest.trained import BestRound, Categories, InputRules, Interface, TrainedModel
 from bitgrove.readers.document import Document
 from bitgrove.readers.objects import is_a, require_fitted, serialising
 from bitgrove.readers.ubjson import parse_ubjson
@@ -28,6 +28,10 @@ def read_object(source: Any) -> TrainedModel:
     require_fitted(source)
     document = _document_of(source.get_booster())
     model = read_document(document, math.nan if source.missing is None else source.missing)
+    interface = Interface(
+        is_wrapper=True, other_methods={"inplace_predict": model.methods["predict"]}
+    )
+    model = replace(model, interface=interface)
     if model.best_round:  # unlike a booster, a wrapper stops there
         model = replace(model, best_round=replace(model.best_round, is_default=True))
     if is_a(source, "XGBRanker"):  # whatever its objective
