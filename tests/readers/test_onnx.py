@@ -73,10 +73,10 @@ def test_membership_is_exact_for_any_numbers():
         (lambda r: [regressor_node(r), operator("Relu", "Y", ["Z"])], "operator Relu"),
         (lambda r: [operator("Relu", "X", ["Y"])], "0 tree operators"),
         (lambda r: [regressor_node(r), regressor_node(r)], "2 tree operators"),
-        (lambda r: [regressor_node(r, "other")], "not one chain"),
+        (lambda r: [regressor_node(r, "other")], "not computed from its inputs"),
         (
             lambda r: [operator("Cast", "X", ["A"], to=TensorProto.INT64), regressor_node(r, "A")],
-            "type 7",
+            "the trees take int64",
         ),
         (lambda r: [regressor_node(r, aggregate_function="MAX")], "MAX"),
         (lambda r: [regressor_node(r, post_transform="PROBIT")], "PROBIT"),

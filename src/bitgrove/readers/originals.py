@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,12 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import TrainedModel
 
 Methods = dict[str, Callable[[NDArray[Any]], Any]]
+
+_ONNX_TYPES = {
+    **{f"tensor({name})": name for name in ("double", "int32", "int64", "uint8", "bool")},
+    "tensor(float)": "float32",
+    "tensor(string)": "object",
+}
 
 
 @dataclass(frozen=True)
@@ -103,13 +110,22 @@ def _onnx(
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    (given,) = session.get_inputs()
-    dtype = np.float64 if "double" in given.type else np.float32
+    inputs = session.get_inputs()
+
+    def feed(X: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """The inputs lie side by side in X."""
+        if len(inputs) == 1:
+            return {inputs[0].name: X.astype(_ONNX_TYPES[inputs[0].type], copy=False)}
+        ends = np.cumsum([math.prod(each.shape[1:]) for each in inputs])
+        return {
+            each.name: part.astype(_ONNX_TYPES[each.type]).reshape(len(X), *each.shape[1:])
+            for each, part in zip(inputs, np.split(X, ends[:-1], axis=1), strict=True)
+        }
 
     def output(number: int) -> Callable[[NDArray[Any]], Any]:
         def run(X: NDArray[Any]) -> Any:
-            with np.errstate(over="ignore"):
-                answer = session.run(None, {given.name: X.astype(dtype, copy=False)})[number]
+            with np.errstate(over="ignore", invalid="ignore"):
+                answer = session.run(None, feed(X))[number]
             if isinstance(answer, list) and answer and isinstance(answer[0], dict):  # a ZipMap's
                 return np.array(
                     [[row[c] for c in np.asarray(trained.classes).tolist()] for row in answer],

@@ -169,6 +169,14 @@ class Equals(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class Truncate(Step):
+    """Rounds each column toward zero."""
+
+    def apply(self, ops: Operations, columns: list[Column]) -> list[Column]:
+        return [Column(ops.apply(np.trunc, x.values), x.dtype) for x in columns]
+
+
+@dataclass(frozen=True, eq=False)
 class ZeroIsMissing(Step):
     """What a sparse matrix means to a library whose absent entries are missing."""
 

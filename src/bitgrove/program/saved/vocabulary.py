@@ -50,6 +50,7 @@ RECORDS: dict[str, Any] = {
     "step.one-hot": steps.OneHot,
     "step.replace": steps.Replace,
     "step.statistics": steps.Statistics,
+    "step.truncate": steps.Truncate,
     "step.unify": steps.Unify,
     "step.zero-is-missing": steps.ZeroIsMissing,
 }

@@ -1,31 +1,37 @@
-"""ONNX graphs: one input, through Scaler, Cast and Identity, into one tree operator."""
+"""ONNX graphs: inputs, through encoders and arithmetic, into one tree operator, and on."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bitgrove.errors import ArgumentTypeError, ModelError, UnsupportedError
 from bitgrove.forest import limits
-from bitgrove.forest import link as steps
 from bitgrove.forest.preprocessing import MAX_COLUMNS, Preprocessing
-from bitgrove.forest.preprocessing.steps import Arithmetic, Cast, Step
-from bitgrove.forest.trained import InputRules, Method, TrainedModel
+from bitgrove.forest.trained import InputRules, TrainedModel
 from bitgrove.readers.objects import is_a
-from bitgrove.readers.onnx import ensembles
-from bitgrove.readers.onnx.attributes import Operator
+from bitgrove.readers.onnx import after, before, ensembles
+from bitgrove.readers.onnx.attributes import FLOATS, Operator, array_of, type_named
 from bitgrove.readers.onnx.ensembles import Ensemble, Rows
+from bitgrove.readers.onnx.tensors import Tensor, Tensors
 
 _ENSEMBLES: dict[str, Callable[[Operator, Rows], Ensemble]] = {
     "TreeEnsembleRegressor": ensembles.read_regressor,
     "TreeEnsembleClassifier": ensembles.read_classifier,
     "TreeEnsemble": ensembles.read_ensemble,
 }
-_BEFORE, _AFTER = ("Scaler", "Cast", "Identity"), ("Cast", "Identity", "ZipMap")
-_FLOATS = {1: "float32", 11: "float64"}  # by ONNX's number for the type
-_LABEL_TYPES = {**_FLOATS, 6: "int32", 7: "int64", 8: "object", 9: "bool"}
 _RULES = InputRules(absent=None, categories_as_values=True)
+
+
+class _Input(NamedTuple):
+    name: str
+    dtype: str
+    row_shape: tuple[int, ...]  # with 0 for a width that is not declared
+
+    @property
+    def width(self) -> int:
+        return self.row_shape[0] if self.row_shape else 1
 
 
 def read_file(data: bytes) -> TrainedModel:
@@ -45,86 +51,104 @@ def read_file(data: bytes) -> TrainedModel:
 def read_object(model: Any) -> TrainedModel:
     if not is_a(model, "ModelProto"):
         raise ArgumentTypeError(f"ONNX's {type(model).__name__} is not a model")
-    if not model.graph.node or all(each.domain != "ai.onnx.ml" for each in model.opset_import):
+    graph = model.graph
+    versions = [each.version for each in model.opset_import if each.domain == "ai.onnx.ml"]
+    if not graph.node or not versions:
         raise ModelError("the ONNX model is truncated, or has no tree operator of ai.onnx.ml")
-    operators = [Operator(node) for node in model.graph.node]
+    operators = [Operator(node) for node in graph.node]
+    constants = {each.name: array_of(each, each.name) for each in graph.initializer}
+    constants |= {each.outputs[0]: each.constant() for each in operators if each.name == "Constant"}
+    first, trees, last = _divided([each for each in operators if each.name != "Constant"])
+
+    declared = [each for each in graph.input if each.name not in constants]
+    inputs = [_input(each, is_alone=len(declared) == 1) for each in declared]
+    if len(inputs) == 1 and not inputs[0].width:
+        inputs = [inputs[0]._replace(row_shape=(_implied_width(first, trees),))]
+    tensors = _input_tensors(inputs, constants, versions[0])
+    for operator in first:
+        before.run_operator(operator, tensors)
+    features = tensors.operand(trees)
+    if features.dtype not in FLOATS or features.ids.ndim != 1:
+        raise UnsupportedError(
+            f"the trees take {features.dtype} in rows of shape {features.ids.shape}; "
+            "only a matrix of float or double is supported"
+        )
+    rows = Rows(np.dtype(features.dtype), features.ids.size)
+    forest, methods, classes = _ENSEMBLES[trees.name](trees, rows)
+    outputs = [each.name for each in graph.output]
+    names = _column_names(inputs)
+    return TrainedModel(
+        "onnx",
+        forest,
+        after.finished_methods(methods, trees, last, constants, outputs),
+        # skl2onnx writes underscores for the spaces in a frame's names.
+        replace(_RULES, names_lose_spaces=bool(names and " " not in "".join(names))),
+        classes,
+        names,
+        preprocessing=_preprocessing(tensors, features),
+    )
+
+
+def _divided(operators: list[Operator]) -> tuple[list[Operator], Operator, list[Operator]]:
+    """Those before the trees, the trees, and those after them."""
     found = [at for at, operator in enumerate(operators) if operator.name in _ENSEMBLES]
     if len(found) != 1:
         raise UnsupportedError(f"the ONNX graph has {len(found)} tree operators, not one")
-    before, trees, after = operators[: found[0]], operators[found[0]], operators[found[0] + 1 :]
-    for group, known in ((before, _BEFORE), ([trees], _ENSEMBLES), (after, _AFTER)):
+    first, trees, last = operators[: found[0]], operators[found[0]], operators[found[0] + 1 :]
+    for group, known in ((first, before.OPERATORS), ([trees], _ENSEMBLES), (last, after.OPERATORS)):
         for operator in group:
             if operator.name not in known or not operator.is_standard:
                 raise UnsupportedError(
                     f"the ONNX operator {operator.name:.40} is not supported there"
                 )
-            if len(operator.inputs) != 1 or not operator.outputs:
-                operator.refuse("does not have one input and an output")
-
-    rows, preparation = _prepare(model.graph, [*before, trees])
-    forest, methods, classes = _ENSEMBLES[trees.name](trees, rows)
-    _finish(methods, trees, after)
-    preprocessing = None
-    if preparation:
-        preprocessing = Preprocessing(forest.n_features, preparation)
-        preprocessing.validate(forest.n_features)
-    return TrainedModel("onnx", forest, methods, _RULES, classes, preprocessing=preprocessing)
+    return first, trees, last
 
 
-def _prepare(graph: Any, chain: list[Operator]) -> tuple[Rows, tuple[Step, ...]]:
-    """What reaches the last operator, and the steps to it if they do more than round."""
-    if len(graph.input) != 1:
-        raise UnsupportedError(f"the ONNX graph has {len(graph.input)} inputs, not one")
-    names = [graph.input[0].name, *(operator.outputs[0] for operator in chain[:-1])]
-    if names != [operator.inputs[0] for operator in chain]:
-        raise UnsupportedError("the ONNX graph is not one chain from its input to its trees")
-    declared = graph.input[0].type.tensor_type
-    dtype, dimensions = _float_type(declared.elem_type), declared.shape.dim
-    width = max(dimensions[-1].dim_value, 0) if dimensions else 0
-    limits.check_limit(width, MAX_COLUMNS, "features")
-    preparation: list[Step] = [Cast(dtype)]
-    is_plain = True
-    for operator in chain[:-1]:
-        if operator.name == "Cast":
-            preparation.append(Cast(new_type := _float_type(operator.integer("to", 0))))
-            is_plain &= new_type == dtype
-            dtype = new_type
-        elif operator.name == "Scaler":
-            offset, scale = operator.numbers("offset"), operator.numbers("scale")
-            width = width or (len(scale) if len(scale) > 1 else 0)
-            if not width or len(offset) != len(scale) or len(scale) not in (1, width):
-                operator.refuse("does not have an offset and a scale for each column")
-            limits.check_limit(width * len(preparation), MAX_COLUMNS * 8, "scaled columns")
-            preparation.append(Arithmetic("subtract", np.resize(offset, width)))
-            preparation += [
-                Arithmetic("multiply", np.resize(scale, width)),
-                Cast(dtype := "float32"),
-            ]
-            is_plain = False
-    return Rows(np.dtype(dtype), width or None), () if is_plain else tuple(preparation)
+def _input(declared: Any, is_alone: bool) -> _Input:
+    """One dimension is a row if the input is alone, and otherwise a column."""
+    tensor = declared.type.tensor_type
+    lengths = [max(dimension.dim_value, 0) for dimension in tensor.shape.dim]
+    if len(lengths) > 2 and not is_alone:
+        raise UnsupportedError(f"the ONNX input {declared.name!r:.40} has more than two dimensions")
+    row_shape = () if len(lengths) == 1 and not is_alone else tuple(lengths[-1:] or [0])
+    return _Input(str(declared.name), type_named(tensor.elem_type), row_shape)
 
 
-def _finish(methods: dict[str, Method], trees: Operator, after: list[Operator]) -> None:
-    """Applies casts to the answers. A ZipMap only names the columns, which stay an array."""
-    answers = dict(zip(trees.outputs, ("predict", "predict_proba"), strict=False))
-    for operator in after:
-        if (name := answers.get(operator.inputs[0])) not in methods:
-            operator.refuse("takes something other than an answer of the trees")
-        answers[operator.outputs[0]] = name
-        method, to = methods[name], operator.integer("to", 0)
-        if operator.name != "Cast":
-            continue
-        if method.labels is None:
-            methods[name] = replace(method, link=method.link.then(steps.Cast(_float_type(to))))
-        elif to in _LABEL_TYPES and (_LABEL_TYPES[to] == "object") == (
-            method.labels.dtype == object
-        ):
-            methods[name] = replace(method, labels=method.labels.astype(_LABEL_TYPES[to]))
-        else:
-            raise UnsupportedError(f"a Cast of labels to ONNX's type {to} is not supported")
+def _implied_width(first: list[Operator], trees: Operator) -> int:
+    """Of a lone input that declares none. It is 0 if the graph does not tell."""
+    if any(operator.name not in before.ELEMENTWISE for operator in first):
+        return 0
+    counts = [len(each.numbers(n)) for each in first for n in ("scale", "imputed_value_floats")]
+    if max(counts, default=0) > 1:
+        return max(counts)
+    return _ENSEMBLES[trees.name](trees, Rows(np.dtype(np.float32), None)).forest.n_features
 
 
-def _float_type(number: int) -> str:
-    if number not in _FLOATS:
-        raise UnsupportedError(f"ONNX's type {number} is not supported; only float and double are")
-    return _FLOATS[number]
+def _input_tensors(inputs: list[_Input], constants: dict[str, Any], ml_version: int) -> Tensors:
+    """The user's table has the inputs' columns side by side."""
+    limits.check_limit(n_inputs := sum(each.width for each in inputs), MAX_COLUMNS, "features")
+    tensors, start = Tensors(n_inputs, constants, ml_version), 0
+    for each in inputs:
+        if not each.width:
+            raise UnsupportedError(f"the ONNX input {each.name!r:.40} does not declare its width")
+        ids, start = start + np.arange(each.width), start + each.width
+        tensors.named[each.name] = Tensor(ids.reshape(each.row_shape), each.dtype)
+        if each.dtype == "object":
+            tensors.origins |= {at: at for at in ids.tolist()}
+    return tensors
+
+
+def _column_names(inputs: list[_Input]) -> tuple[str, ...] | None:
+    are_columns = len(inputs) > 1 and all(each.width == 1 for each in inputs)
+    return tuple(each.name for each in inputs) if are_columns else None
+
+
+def _preprocessing(tensors: Tensors, features: Tensor) -> Preprocessing | None:
+    """None if the trees take the inputs as they are."""
+    n_inputs = tensors.columns.n_inputs
+    if np.array_equal(features.ids, np.arange(n_inputs)):
+        return None
+    steps = tensors.columns.steps_to(features.ids)
+    preprocessing = Preprocessing(n_inputs, steps, tensors.coders())
+    preprocessing.validate(features.ids.size)
+    return preprocessing

@@ -15,7 +15,7 @@ from bitgrove.forest.link import Link, LinkStep
 from bitgrove.forest.segments import owners
 from bitgrove.forest.trained import Method
 from bitgrove.readers.onnx.attributes import Operator
-from bitgrove.readers.onnx.trees import OnnxTrees, new_trees, old_trees
+from bitgrove.readers.onnx.trees import OnnxTrees, Weights, new_trees, old_trees
 
 # In the order of their numbers in `TreeEnsemble`.
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
@@ -77,11 +77,18 @@ def _binary(
     operator: Operator, trees: OnnxTrees, rows: Rows, classes: NDArray[Any], transform: str
 ) -> Ensemble:
     """The weights give one score, from which both classes' columns are made."""
+    if transform == "LOGISTIC" and "base_values" not in operator and _are_mirrored(trees):
+        node, output, value = (column[trees.weights.output == 1] for column in trees.weights)
+        trees = trees._replace(weights=Weights(node, output - 1, value))
+        forest = _forest(operator, trees, rows, 1, "SUM")
+        raw = Link(1, forest.score_type)
+        scores = _finished(raw, (steps.Mirror(), steps.Sigmoid()))
+        return _classification(forest, scores, raw.then(steps.Above(0.0)), classes)
     weights = trees.weights
     if len(np.unique(weights.output)) != 1 or len(operator.numbers("base_values")) > 1:
         raise UnsupportedError(
             "onnxruntime's answers are unreliable for a TreeEnsembleClassifier of two classes "
-            "that has weights or base_values for both"
+            "that has base_values for both, or weights for both that are not opposite logits"
         )
     if weights.output[0] != 0:
         raise UnsupportedError("a TreeEnsembleClassifier of two classes must weight the first")
@@ -93,6 +100,18 @@ def _binary(
     else:
         scores = _finished(raw, (steps.Complement() if is_fraction else steps.Mirror(),))
     return _classification(forest, scores, raw.then(steps.Above(0.5 * is_fraction)), classes)
+
+
+def _are_mirrored(trees: OnnxTrees) -> bool:
+    """Whether each leaf gives the first class minus what it gives the second, as CatBoost's do."""
+    node, output, value = trees.weights
+    first, second = output == 0, output == 1
+    return bool(
+        second.any()
+        and (first | second).all()
+        and np.array_equal(node[first], node[second])
+        and np.array_equal(value[first], -value[second])
+    )
 
 
 def _classification(forest: Forest, scores: Link, choice: Link, classes: NDArray[Any]) -> Ensemble:
