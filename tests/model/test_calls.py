@@ -68,6 +68,18 @@ def test_a_dmatrix_is_recoded_by_its_own_categories(words):
     check(compiled(booster), booster, "predict", matrix, output_margin=True)
 
 
+def test_a_dmatrix_whose_words_xgboost_garbles():
+    frame = FRAME.assign(d=pd.Categorical(np.take(["é", "zü", "b"], Y)))
+    matrix = xgb.DMatrix(frame, Y, enable_categorical=True)
+    booster = xgb.train({"nthread": 1}, matrix, 2)
+    model = compiled(booster)
+    check(model, booster, "predict", matrix, output_margin=True)
+    if model.trained.damaged_categories:  # as they are before XGBoost 3.4
+        later = frame.assign(d=frame.d.cat.set_categories(["zü", "b"]))
+        with pytest.raises(errors.InputError, match="stored them damaged"):
+            model.predict(xgb.DMatrix(later, enable_categorical=True))
+
+
 def test_an_xgboost_classifier_that_stopped_early():
     source = xgb.XGBClassifier(n_estimators=9, max_depth=2, early_stopping_rounds=3, n_jobs=1)
     source.fit(X, Y > 0, eval_set=[(X, (Y > 0) ^ (np.arange(120) % 4 == 0))], verbose=False)

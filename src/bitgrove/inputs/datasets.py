@@ -49,6 +49,15 @@ def _open_dmatrix(matrix: Any, trained: TrainedModel) -> Dataset:
     margins = margins.reshape(rows.shape[0], -1) if margins.size else None
     names = matrix.feature_names if trained.feature_names else None
     categories = _categories(matrix) if trained.categories else {}
+    for feature, remains in trained.damaged_categories.items():
+        name = trained.feature_names[feature] if trained.feature_names else None
+        at = names.index(name) if names and name in names else feature
+        # XGBoost garbles a DMatrix's words as it did the model's, so only codes can be trusted.
+        if at in categories and _stored_text(categories.pop(at)) != remains:
+            raise InputError(
+                f"column {name or at!r} of the DMatrix has other categories than in training, and "
+                "XGBoost stored them damaged; pass the table that it was made from"
+            )
     is_in_order = not names or tuple(names) == trained.feature_names
     if is_in_order and not categories and not trained.preprocessing:
         return Dataset(rows, margins)
@@ -61,6 +70,15 @@ def _categories(matrix: Any) -> dict[int, Any]:
         return {}
     lists = matrix.get_categories(export_to_arrow=True).to_arrow()
     return {k: values for k, (_, values) in enumerate(lists) if values is not None}
+
+
+def _stored_text(words: Any) -> tuple[bytes, tuple[int, ...]] | None:
+    """The joined bytes of an Arrow array of strings, and where each begins."""
+    if str(words.type) != "string":
+        return None
+    _, starts, text = words.buffers()
+    offsets = np.frombuffer(starts, np.int32, len(words) + 1).tolist()
+    return text.to_pybytes()[: offsets[-1]], tuple(offsets)
 
 
 def _arrow_table(rows: Any, names: list[str] | None, categories: dict[int, Any]) -> Any:
