@@ -7,11 +7,12 @@ from importlib import import_module as _import_module
 from bitgrove.errors import Error as Error
 from bitgrove.runtime.toolchain import LOCK as _LOCK
 
-_HOMES = {"Model": "model", "compile": "model", "load": "model", "Options": "options"}
+_HOMES = dict.fromkeys(("Model", "blend", "compile", "load"), "model") | {"Options": "options"}
 
 if _typing.TYPE_CHECKING:
     from bitgrove.language import *  # noqa: F403
     from bitgrove.model import Model as Model
+    from bitgrove.model import blend as blend
     from bitgrove.model import compile as compile
     from bitgrove.model import load as load
     from bitgrove.options import Options as Options

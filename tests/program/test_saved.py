@@ -163,7 +163,7 @@ def test_every_truncation_and_every_changed_byte_is_refused():
     ("data", "cause"),
     [
         (b'{"learner": {}}', "bitgrove.compile"),
-        (seal({}, b"", version=2), "version 2.*upgrade"),
+        (seal({}, b"", version=3), "version 3.*upgrade"),
         (seal(3, b""), "no model"),
         (seal({"record": "os.system", "fields": {}}, b""), "unknown record"),
         (seal({"record": "link.exp", "fields": {"base": 2}}, b""), "unknown field"),
@@ -175,7 +175,7 @@ def test_every_truncation_and_every_changed_byte_is_refused():
         (seal({"array": "<U1", "shape": [1], "offset": 0}, b"\xff" * 4), "impossible entries"),
         (seal({"array": "<f8", "shape": [0, 2**70], "offset": 0}, b""), "impossible shape"),
         (seal({"objects": [], "shape": [2**31]}, b""), "0 entries"),
-        (seal(b"[" * 100 + b"]" * 100, b""), "nested"),
+        (seal(b"[" * 200 + b"]" * 200, b""), "nested"),
         (seal(b"[" * 10_000, b""), "nesting"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

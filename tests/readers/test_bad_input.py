@@ -109,7 +109,7 @@ def test_the_cause_is_named(kind, pattern, replacement, cause):
         (ensemble.GradientBoostingRegressor(), errors.ModelError, "not fitted"),
         (ensemble.HistGradientBoostingClassifier(), errors.ModelError, "not fitted"),
         (model_selection.GridSearchCV(xgb.XGBRegressor(), {}), errors.ModelError, "not fitted"),
-        (ensemble.AdaBoostRegressor(), errors.UnsupportedError, "AdaBoostRegressor"),
+        (ensemble.AdaBoostRegressor(), errors.ModelError, "AdaBoostRegressor is not fitted"),
         (lgb.Dataset(np.eye(2)), errors.ArgumentTypeError, "Dataset"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,

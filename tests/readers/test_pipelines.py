@@ -8,9 +8,9 @@ from sklearn import preprocessing as p
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import bitgrove as bg
@@ -124,7 +124,7 @@ class Doubler(p.StandardScaler):
         ((pipelines.by_columns((p.Normalizer(), [0])), DecisionTreeRegressor()), "Normalizer"),
         ((Doubler(), DecisionTreeRegressor()), "Doubler has its own transform"),
         ((p.OneHotEncoder(), SimpleImputer(), DecisionTreeRegressor()), "after a sparse step"),
-        ((p.StandardScaler(), Ridge()), "Ridge"),
+        ((p.StandardScaler(), SVR()), "SVR"),
         ((p.StandardScaler(), "passthrough"), "does not end in an estimator"),
     ],
 )

@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import bitgrove as bg
@@ -92,7 +93,7 @@ class Shifted(DecisionTreeRegressor):
     ("estimator", "cause"),
     [
         (ensemble.GradientBoostingRegressor(n_estimators=1, init=Ridge()), "init=Ridge"),
-        (ensemble.BaggingRegressor(), "BaggingRegressor"),
+        (ensemble.BaggingRegressor(SVR()), "SVR"),
         (GridSearchCV(DecisionTreeRegressor(), {}, cv=2, refit=False), "refit=False"),
         (Shifted(), "Shifted has its own predict"),
     ],

@@ -81,15 +81,17 @@ def describe_best_round(count: int, n_rounds: int) -> str:
 
 def _facts(trained: TrainedModel) -> Iterator[tuple[str, str]]:
     forest, names = trained.forest, trained.feature_names
-    depth = Shapes(forest).depth.max(initial=0)
+    forests = [part.forest for part in trained.parts() if part.forest.n_trees]
+    depth = max((Shapes(each).depth.max() for each in forests), default=0)
     yield "library", trained.library
-    yield "trees", f"{forest.n_trees:,} in {forest.n_rounds:,} rounds, up to {depth} deep"
+    if trained.members:
+        yield "members", _some([member.library for member in trained.members])
+    whole = f"{len(forests):,} forests" if trained.is_composite else f"{forest.n_rounds:,} rounds"
+    yield "trees", f"{sum(each.n_trees for each in forests):,} in {whole}, up to {depth} deep"
     if trained.best_round:
         yield "best round", describe_best_round(trained.best_round.count, forest.n_rounds)
-    yield (
-        "nodes",
-        f"{len(forest.left):,}, of which {np.count_nonzero(forest.left < 0):,} are leaves",
-    )
+    n_leaves = sum(len(each.leaf_id) for each in forests)
+    yield "nodes", f"{sum(len(each.left) for each in forests):,}, of which {n_leaves:,} are leaves"
     yield "features", f"{trained.n_inputs:,}" + (f": {_some(names)}" if names else ", unnamed")
     if trained.preprocessing:
         categorical = sorted(trained.preprocessing.coders)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.axes import Axes, Axis, counting
 from bitgrove.dataflow.results import Assembly
 from bitgrove.dataflow.schema import CODE, LABEL, DType, Path, Scalar
 from bitgrove.loops.verifier import MalformedError
@@ -279,7 +279,7 @@ class Concat(Columns):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Staged(Node):
-    """A forest's features, written out column by column for another routine to score."""
+    """Columns that are written out one after another, for later stages to read."""
 
     access = LOCAL
 
@@ -293,6 +293,7 @@ class Score(Node):
     """
 
     forest: Forest
+    family: str = ""  # members of a composite model that are of one family may be merged
 
     @property
     def rows(self) -> Axes:
@@ -436,3 +437,29 @@ def mapped(
 ) -> Map:
     step = MapStep(function, dtype, tuple(range(len(operands))), line)
     return Map(dtype, axes, tuple(broadcast(x, axes) for x in operands), steps=(step,), line=line)
+
+
+def pick(x: Node, column: int) -> Node:
+    """One position on the last axis."""
+    operands = x, constant(column, INDEX)
+    return Gather(x.dtype, x.axes[:-1], operands, along=x.axes[-1:], bounds="trust")
+
+
+def concat(
+    dtype: DType,
+    rows: Axes,
+    columns: Sequence[Node],
+    conditions: Sequence[tuple[Node, str]] = (),
+    line: str = "",
+) -> Concat:
+    """Each condition comes with the complaint for a row that fails it."""
+    operands = [*columns, *(condition for condition, _ in conditions)]
+    return Concat(
+        dtype,
+        (*rows, counting("features", len(columns))),
+        tuple(broadcast(operand, rows) for operand in operands),
+        places=tuple((k,) for count in (len(columns), len(conditions)) for k in range(count)),
+        n_conditions=len(conditions),
+        complaints=tuple(complaint for _, complaint in conditions),
+        line=line,
+    )

@@ -101,6 +101,8 @@ class _Interpreter:
             case g.Map():
                 return apply_steps(node.steps, [self.value(x, point) for x in node.operands])
             case g.Broadcast() | g.Staged():
+                if isinstance(node, g.Staged) and isinstance(node.operand, g.Concat):
+                    self.require(node.operand, point)
                 return self.value(node.operand, point)
             case g.Stack():
                 return self.value(node.operands[point[node.axis]], point)

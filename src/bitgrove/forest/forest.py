@@ -105,3 +105,25 @@ class Forest:
     @property
     def score_type(self) -> np.dtype[Any]:
         return self.leaf_values.dtype
+
+
+def without_trees(n_features: int, feature_type: np.dtype[Any]) -> Forest:
+    """What a composite model has for a forest."""
+    starts, numbers = np.zeros(1, np.int64), np.empty(0, np.int32)
+    return Forest(
+        n_features,
+        feature_type,
+        tree_start=starts,
+        tree_group=numbers,
+        round_start=starts,
+        left=numbers,
+        feature=numbers,
+        split=np.empty(0, np.uint8),
+        threshold=np.empty(0),
+        missing_right=np.empty(0, bool),
+        set_start=starts,
+        members=np.empty(0),
+        leaf_values=np.empty((0, 1)),
+        leaf_id=numbers,
+        base=np.zeros(1),
+    )

@@ -11,6 +11,7 @@ MAX_FEATURES = 2**26
 MAX_OUTPUTS = 2**16
 MAX_LEAF_VALUES = 2**30
 MAX_MEMBERS = 2**28  # of all category sets together
+MAX_ANSWERS = 2**20  # that one method of a composite asks of its members, and they of theirs
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

@@ -13,9 +13,13 @@ from numpy.typing import NDArray
 
 from bitgrove import libm
 from bitgrove.errors import ModelError
+from bitgrove.forest import limits
 from bitgrove.lazy import cached_property
 
 Rows = NDArray[Any]  # rows x width
+
+_MAX_STEPS = 32
+_FLOATS, _INTEGERS = ("float32", "float64"), ("int32", "int64")
 
 
 class LinkStep:
@@ -53,6 +57,12 @@ class Add(LinkStep):
 class Exp(LinkStep):
     def apply(self, x: Rows) -> Rows:
         return libm.call("exp", x)
+
+
+@dataclass(frozen=True)
+class Log(LinkStep):
+    def apply(self, x: Rows) -> Rows:
+        return libm.call("log", x)
 
 
 @dataclass(frozen=True)
@@ -218,3 +228,30 @@ class Link:
     @cached_property
     def _no_rows(self) -> Rows:
         return self.apply(np.empty((0, self.n_groups), self.score_type))
+
+
+def count_classes(link: Link, n_classes: int = 0) -> int:
+    """Checks each step against what it is given. Class numbers stay below the result, if any.
+
+    `n_classes` is that bound for a link that starts from class numbers.
+    """
+    limits.check_limit(len(link.steps), _MAX_STEPS, "steps in a link")
+    x = np.empty((0, link.n_groups), link.score_type)
+    for step in link.steps:
+        if isinstance(step, Cast):
+            fits = step.dtype in _FLOATS or (step.dtype in _INTEGERS and x.dtype.kind == "i")
+        elif isinstance(step, Softmax | Sort | Expectiles | SectionArgMax):
+            # These keep their row in the place of its scores.
+            fits = (
+                x.dtype == link.score_type and x.dtype.kind == "f" and x.shape[1] <= link.n_groups
+            )
+        else:
+            fits = x.dtype.kind == "f"
+        if not fits:
+            raise ModelError(
+                f"the model has a link whose step {step!s:.80} cannot follow those before it"
+            )
+        if isinstance(step, Above | ArgMax | SectionArgMax):
+            n_classes = 2 if isinstance(step, Above) else x.shape[1]
+        x = Link(x.shape[1], x.dtype, (step,)).apply(x)
+    return n_classes

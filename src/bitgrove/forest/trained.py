@@ -1,19 +1,24 @@
 """What a reader returns: a forest, and all else that its library needs to answer. Plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.errors import ModelError
 from bitgrove.forest.forest import Forest
-from bitgrove.forest.link import Link
+from bitgrove.forest.formulas import Formula, Scope, Shape
+from bitgrove.forest.link import Link, count_classes
 from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing.coders import Symbol
+from bitgrove.lazy import cached_property
 
 # A feature's categories in training order, so that a category's position is its code.
 Categories = tuple[str | int | float | bool | Symbol, ...]
+
+_SINCE_2 = {"since": 2}  # the first version of saved files that has a field
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,9 @@ class Method:
     labels: NDArray[Any] | None = None  # what the link's class numbers stand for
     # For a classifier with several outputs: the answer is a list of arrays of these widths.
     sections: tuple[int, ...] | None = None
+    flat_sections: bool = field(default=False, metadata=_SINCE_2)  # each is one column, made flat
+    # In a composite: what the link starts from, in place of raw scores.
+    source: Formula | None = field(default=None, metadata=_SINCE_2)
 
     @classmethod
     def of(cls, link: Link, labels: NDArray[Any] | None = None) -> "Method":
@@ -38,6 +46,8 @@ class Method:
     def finish(self, linked: NDArray[Any]) -> Any:
         """The source's own result, from the rows x width array that the link gave."""
         if self.sections is not None:
+            if self.flat_sections:
+                return list(linked.reshape(len(linked), self.link.width).T)
             return np.split(linked, np.cumsum(self.sections[:-1]), axis=1)
         result = linked.reshape(len(linked), *self.row_shape)
         return result if self.labels is None else self.labels.take(result)
@@ -85,9 +95,12 @@ class Interface:
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
+    """A *composite* answers by formulas over its `members`, or over its features alone if it is a
+    linear model. Its own forest has no trees, and only states the features' number and type."""
+
     library: str
     forest: Forest
-    methods: Mapping[str, Method]  # always "predict" and "predict_raw"
+    methods: Mapping[str, Method]  # always "predict"; and "predict_raw", unless a composite
     rules: InputRules = InputRules()
     classes: NDArray[Any] | None = None
     feature_names: tuple[str, ...] | None = None
@@ -105,7 +118,7 @@ class TrainedModel:
     # With it, `feature_names` are those of its inputs, and there are no lists of categories.
     preprocessing: Preprocessing | None = None
 
-    interface: Interface = Interface()
+    interface: Interface = field(default=Interface(), metadata=_SINCE_2)
 
     # No answer depends on it, so saved files leave it out, and every release can read them.
     best_round: BestRound | None = field(default=None, metadata={"saved": False})
@@ -115,7 +128,53 @@ class TrainedModel:
     # be codes: the largest, or -1 if it is unknown, and whether it was trained as categorical.
     code_ranges: Mapping[int, tuple[int, bool]] = field(default_factory=dict)
 
+    # They are given numbers in order: only the outermost model has names and codes categories.
+    members: tuple["TrainedModel", ...] = field(default=(), metadata=_SINCE_2)
+
+    @cached_property
+    def is_composite(self) -> bool:
+        return any(method.source for method in self.methods.values())
+
+    @cached_property
+    def computes_with_inputs(self) -> bool:
+        """Whether more than trees read the inputs, so that each column's own type matters."""
+        return self.preprocessing is not None or self.is_composite
+
+    def parts(self) -> Iterator["TrainedModel"]:
+        """The models in it that have no members, which is itself if it has none."""
+        if not self.members:
+            yield self
+        for member in self.members:
+            yield from member.parts()
+
+    @cached_property
+    def shapes(self) -> Mapping[str, Shape]:
+        return {name: self.shape_of(name, method) for name, method in self.methods.items()}
+
+    def shape_of(self, name: str, method: Method) -> Shape:
+        """The shape of an answer. Raises `ModelError` if the link does not fit what it is given."""
+        link, given = method.link, Shape(self.forest.n_groups, self.forest.score_type)
+        if method.source:
+            given = method.source.shape(scope_of(self.forest.n_features, self.members))
+        if (link.n_groups, link.score_type) != given[:2] or not given.width:
+            raise ModelError(
+                f"the model has a link for {name} that does not fit its forest's outputs"
+            )
+        n_classes = count_classes(link, given.n_classes)
+        return Shape(link.width, link.dtype, n_classes)
+
     @property
     def n_inputs(self) -> int:
         """The number of columns in a user's table."""
         return self.preprocessing.n_inputs if self.preprocessing else self.forest.n_features
+
+
+def scope_of(n_features: int, members: Sequence[TrainedModel]) -> Scope:
+    def answer(number: int, method: str, n_given: int) -> Shape:
+        if not 0 <= number < len(members) or method not in members[number].methods:
+            raise ModelError(f"the model has no member {number} with a {method:.40}")
+        if n_given != (wanted := members[number].n_inputs):
+            raise ModelError(f"the model gives {n_given} columns to a member that takes {wanted}")
+        return members[number].shapes[method]
+
+    return Scope(n_features, answer)

@@ -295,7 +295,7 @@ class Binder:
             self._latest = names, positions
         if not self._has_categories and len(positions) == self.width:
             # Preprocessing computes in each column's own type, so theirs must not be merged.
-            matrix = view.matrix(positions, self.trained.preprocessing is None)
+            matrix = view.matrix(positions, not self.trained.computes_with_inputs)
             if matrix is not None:
                 return MatrixTable(matrix, self._frame_type(np.can_cast(matrix.dtype, np.float32)))
         position_of = dict(zip(self.needed, positions, strict=True))

@@ -38,7 +38,7 @@ class ListOwners:
         forest, refuses = trained.forest, trained.rules.unknown_category == "error"
         self.lists = [ByValue(words, refuses) for words in trained.categories_in_order or ()]
         self._numbers_are_codes = numbers_are_codes  # in a feature whose categories are words
-        self._used = set(forest.feature.tolist())
+        self._used = set(range(forest.n_features) if trained.members else forest.feature.tolist())
         # An older saved file has no ranges, and its tests of membership are all the evidence.
         tested = forest.feature[forest.split >= Split.MEMBER].tolist()
         untested = dict.fromkeys(set(range(forest.n_features)) - self._used, (-1, False))

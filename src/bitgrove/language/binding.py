@@ -41,7 +41,7 @@ def bind_values(trained: TrainedModel, features: Any) -> BoundValues:
     binder, family = Binder(trained, Route.KERNEL), Family.PYTHON
     if isinstance(features, Value):
         _check_column_axis(trained, features.term)
-        if not trained.preprocessing and features.dtype != LABEL:
+        if not trained.computes_with_inputs and features.dtype != LABEL:
             return BoundValues(features.term.axes[:-1], _matrix(trained, features.term))
         features, family = [features.take(k) for k in range(binder.width)], Family.ARRAY
     given = _locate(binder, features)
@@ -58,7 +58,9 @@ def bind_values(trained: TrainedModel, features: Any) -> BoundValues:
         else:
             columns[feature], dtypes[feature] = _number(x), np.dtype(_origin(x).dtype or x.dtype)
     rows = combine(*(x.axes for x in given.values()))
-    if trained.preprocessing:
+    if trained.computes_with_inputs:
+        if trained.rules.integers_as_float32 and family is Family.ARRAY:
+            columns = [_matrix(trained, column) for column in columns]
         return BoundValues(rows, columns, requirements, dtypes)
     dtype = _common_type(trained, columns)
     return BoundValues(rows, [cast(column, dtype) for column in columns], requirements)

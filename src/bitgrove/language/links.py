@@ -16,7 +16,7 @@ from bitgrove.forest.link import Link
 from bitgrove.language import movement
 from bitgrove.language.terms import Term
 from bitgrove.language.values import Value, lift
-from bitgrove.language.vocabulary import exp, isnan, log1p, maximum, minimum, where
+from bitgrove.language.vocabulary import exp, isnan, log, log1p, maximum, minimum, where
 
 
 def apply_link(link: Link, scores: Term, rows: Axes) -> Term:
@@ -38,6 +38,8 @@ def _apply(step: steps.LinkStep, x: Value, rows: Axes) -> Value:
             return x + term
         case steps.Exp():
             return exp(x)
+        case steps.Log():
+            return log(x)
         case steps.Power(base):
             return base**x
         case steps.Sigmoid(cap):

@@ -11,11 +11,13 @@ from bitgrove.dataflow.axes import Axes, Axis, counting
 from bitgrove.dataflow.schema import DType, Schema
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.forest import Forest
+from bitgrove.forest.preprocessing.steps import Column
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.inputs.call import TableSchema
 from bitgrove.language import movement
 from bitgrove.language.alignment import combine
 from bitgrove.language.binding import bind_values
+from bitgrove.language.formulas import trace_source
 from bitgrove.language.links import apply_link, outputs_axis
 from bitgrove.language.refusals import here, refuse, without_lines
 from bitgrove.language.steps import GraphOperations
@@ -36,11 +38,15 @@ def call_model(trained: TrainedModel, name: str, features: Any) -> Any:
         message = "a model with several outputs cannot run along a tuple's slots"
         raise refuse(message, UnsupportedError)
     if isinstance(columns, Term):
-        used = _used_columns(trained.forest, columns)
+        scores = _scores(trained.forest, _used_columns(trained.forest, columns))
     else:
         nodes = [column.over(rows).node for column in columns]
-        used = _features(trained, rows, nodes, dtypes or [x.dtype for x in nodes], requirements)
-    return _as_values(method, apply_link(method.link, _scores(trained.forest, used), rows))
+        dtypes = dtypes or [x.dtype for x in nodes]
+        if method.source:
+            scores = _combined(trained, method, rows, nodes, dtypes, requirements)
+        else:
+            scores = _scores(trained.forest, _features(trained, rows, nodes, dtypes, requirements))
+    return _as_values(method, apply_link(method.link, scores, rows))
 
 
 def trace_method(
@@ -55,7 +61,10 @@ def trace_method(
             _margins(forest, given["base_margin"].term, rows) if "base_margin" in given else None
         )
         features = _table_features(trained, table, rows)
-        if margins and margins_come_last(forest):
+        if method.source:
+            columns = [g.pick(features, k) for k in range(trained.n_inputs)]
+            scores = _combined(trained, method, rows, columns, table.dtypes)
+        elif margins and margins_come_last(forest):
             scores = apply("add", _scores(forest, features, *rounds), margins)
         else:
             scores = _scores(forest, features, *rounds, *([margins.node] if margins else []))
@@ -73,14 +82,29 @@ def margins_come_last(forest: Forest) -> bool:
 
 
 def _table_features(trained: TrainedModel, table: TableSchema, rows: Axes) -> g.Node:
-    width, steps = trained.n_inputs, trained.preprocessing
-    columns = tuple(range(width) if steps else trained.forest.used_features.tolist())
+    """For a composite, all of the table's columns as they are."""
+    width, computes = trained.n_inputs, trained.computes_with_inputs
+    columns = tuple(range(width) if computes else trained.forest.used_features.tolist())
     axes = (*rows, counting("read", len(columns)))
     read = g.Read(table.dtype, axes, source=table.source, columns=columns, width=width)
-    if not steps:
+    if trained.is_composite or not computes:
         return read
-    picks = [_gather(read, g.constant(k, g.INDEX), rows) for k in columns]
-    return _features(trained, rows, picks, table.dtypes)
+    return _features(trained, rows, [g.pick(read, k) for k in columns], table.dtypes)
+
+
+def _combined(
+    trained: TrainedModel,
+    method: Method,
+    rows: Axes,
+    columns: Sequence[g.Node],
+    dtypes: Sequence[DType],
+    requirements: Sequence[tuple[g.Node, str]] = (),
+) -> Term:
+    """What a composite has in place of a forest's scores."""
+    coded = trained.preprocessing.coders if trained.preprocessing else {}
+    pairs = enumerate(zip(columns, dtypes, strict=True))
+    inputs = [Column(x, FLOAT if at in coded else dtype) for at, (x, dtype) in pairs]
+    return trace_source(trained, method, rows, inputs, requirements)
 
 
 def _features(
@@ -96,17 +120,7 @@ def _features(
         columns = steps.features(ops, [ops.cast(x, FLOAT) for x in columns], dtypes)
         dtype = forest.feature_type
     used = [ops.cast(columns[k], dtype) for k in forest.used_features.tolist()]
-    conditions = [*requirements, *ops.requirements]
-    operands = [*used, *(condition for condition, _ in conditions)]
-    return g.Concat(
-        dtype,
-        (*rows, counting("features", len(used))),
-        tuple(g.broadcast(operand, rows) for operand in operands),
-        places=tuple((k,) for count in (len(used), len(conditions)) for k in range(count)),
-        n_conditions=len(conditions),
-        complaints=tuple(complaint for _, complaint in conditions),
-        line=here(),
-    )
+    return g.concat(dtype, rows, used, [*requirements, *ops.requirements], here())
 
 
 def _used_columns(forest: Forest, matrix: Term) -> g.Node:
@@ -149,6 +163,9 @@ def _gather(x: g.Node, index: g.Node, axes: Axes) -> g.Node:
 
 
 def _as_values(method: Method, linked: Term) -> Any:
+    if method.sections is not None and method.flat_sections:
+        columns = range(method.link.width)
+        return tuple(Value(linked).take(k) if len(columns) > 1 else Value(linked) for k in columns)
     if method.sections is not None:
         ends = np.cumsum(method.sections).tolist()
         pieces = (range(end - width, end) for width, end in zip(method.sections, ends, strict=True))

@@ -1,16 +1,20 @@
 """A compiled model, which answers as its source does."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from bitgrove import readers
-from bitgrove.errors import OptionError
+from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.forest.trained import TrainedModel
 from bitgrove.model.estimator import Model, model_for
 from bitgrove.options import Options
 from bitgrove.program import saved
+from bitgrove.readers.composites import blends
+from bitgrove.readers.objects import is_a
 from bitgrove.runtime.toolchain import LOCK
 
-__all__ = ["Model", "compile", "load"]
+__all__ = ["Model", "blend", "compile", "load"]
 
 
 def compile(
@@ -40,6 +44,29 @@ def compile(
         if missing is not None:
             trained = readers.with_missing(trained, missing)
         return model_for(target, trained, threads, options)
+
+
+def blend(sources: Iterable[Any], weights: Sequence[float] | None = None) -> Model:
+    """Compiles the weighted mean of several models' answers into one kernel.
+
+    Each source is anything that `compile` takes, and a `CVBooster` is a list of sources. To choose
+    threads, a target or options, pass the result to `compile`.
+    """
+    if is_a(sources, "CVBooster"):
+        sources = vars(sources)["boosters"]
+    is_one = isinstance(sources, str | bytes | Mapping) or hasattr(sources, "predict")
+    if is_one or not isinstance(sources, Iterable):
+        raise ArgumentTypeError(f"blend takes a list of models, not a {type(sources).__name__}")
+    with LOCK:
+        if not (members := [_read(source) for source in sources]):
+            raise OptionError("blend needs at least one model")
+        return model_for("cpu", blends.blend(members, weights), None, None)
+
+
+def _read(source: Any) -> TrainedModel:
+    if isinstance(source, Model):
+        return source.trained
+    return saved.read(source) if saved.is_saved(source) else readers.read(source)
 
 
 def load(

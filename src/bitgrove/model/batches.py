@@ -39,7 +39,7 @@ def answer_fields(trained: TrainedModel, method: str, name: str) -> list[Any]:
 
 def as_matrix(answer: Any) -> Any:
     """Any method's answer, as rows x columns."""
-    answer = np.hstack(answer) if isinstance(answer, list) else answer
+    answer = np.column_stack(answer) if isinstance(answer, list) else answer
     return answer.reshape(len(answer), int(np.prod(answer.shape[1:])))
 
 

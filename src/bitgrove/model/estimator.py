@@ -34,6 +34,7 @@ _OPTIONAL = {
     "predict_log_proba": "predict_proba",
     "decision_function": "decision_function",
     "score_samples": "score_samples",
+    "predict_raw": "predict_raw",
 }
 
 
@@ -214,10 +215,10 @@ class Model(FrozenEstimator):
     def __repr__(self) -> str:
         trained, forest = self.trained, self.trained.forest
         counts = {
-            "tree": forest.n_trees,
-            "round": forest.n_rounds,
+            "tree": sum(part.forest.n_trees for part in trained.parts()),
+            **({"member": len(trained.members)} if trained.members else {"round": forest.n_rounds}),
             "feature": self.n_features_in_,
-            "output": forest.n_groups,
+            "output": max(method.link.n_groups for method in trained.methods.values()),
             "thread": self._context.threads,
         }
         parts = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())

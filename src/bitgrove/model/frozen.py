@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitgrove.errors import InputError, MissingAttributeError, OptionError, UnsupportedError
-from bitgrove.forest.link import Above, ArgMax
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.inputs.datasets import labels_of
 from bitgrove.model.types import Rows
@@ -84,11 +83,7 @@ class FrozenEstimator(ABC):
 
     def _labels(self, X: Rows, y: ArrayLike) -> NDArray[Any]:
         """A booster's `predict` gives probabilities, so its label is the likeliest class."""
-        predict = self.trained.methods["predict"]
-        if (
-            any(isinstance(step, Above | ArgMax) for step in predict.link.steps)
-            or predict.labels is not None
-        ):
+        if self.trained.shapes["predict"].n_classes:
             return self.predict(X)
         probabilities = self.predict_proba(X)
         if np.shape(y) == probabilities.shape:  # a column for each of several labels

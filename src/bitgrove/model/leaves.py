@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bitgrove.errors import UnsupportedError
 from bitgrove.forest.forest import Forest
 from bitgrove.forest.link import Cast, Link
 from bitgrove.forest.trained import Method
@@ -15,6 +16,8 @@ _EXACT_IN_FLOAT32 = 1 << 24
 
 class Leaves:
     def __init__(self, context: ModelContext) -> None:
+        if context.trained.is_composite:
+            raise UnsupportedError("apply is for a single forest; compile a member by itself")
         trained, forest = context.trained, id_forest(context.trained.forest)
         shape = (forest.n_trees,) if trained.leaf_id_shape is None else trained.leaf_id_shape
         link = Link(forest.n_groups, forest.score_type, (Cast(trained.leaf_id_type.name),))

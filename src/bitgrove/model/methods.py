@@ -93,7 +93,7 @@ class CompiledMethod:
         arguments.extents[(TABLE,)] = table.rows
         schemas = {name: arguments.add((name,), value) for name, value in others.items()}
         # Steps compute in each column's own precision.
-        dtypes = table.dtypes if trained.preprocessing else ()
+        dtypes = table.dtypes if trained.computes_with_inputs else ()
         schema = TableSchema(
             table.source(target.host_machine.vector_bytes), table.type.dtype, dtypes
         )

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bitgrove.errors import ArgumentTypeError, InputError, OptionError
+from bitgrove.errors import ArgumentTypeError, InputError, OptionError, UnsupportedError
 from bitgrove.forest.trained import Method
 from bitgrove.inputs.tables import BoundTable
 from bitgrove.language.models import margins_come_last
@@ -28,6 +28,8 @@ def raw_scores(
     compiled: CompiledMethod, X: Any, rounds: range | None, base_margin: Any, out: Any
 ) -> Any:
     context, method, others = compiled.context, compiled.method, dict[str, Any]()
+    if context.trained.is_composite and (rounds is not None or base_margin is not None):
+        raise UnsupportedError("rounds and base_margin are for a single forest, not a composite")
     if rounds is not None:
         _check_rounds(rounds, context.trained.forest.n_rounds)
         others = {"first_round": int(rounds.start), "stop_round": int(rounds.stop)}

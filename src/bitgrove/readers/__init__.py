@@ -24,6 +24,7 @@ from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers import catboost, lightgbm, onnx, sklearn, xgboost
 from bitgrove.readers.document import Document, parse_json
 from bitgrove.readers.estimators import with_attributes
+from bitgrove.readers.objects import require_own_answers
 from bitgrove.readers.rounds import with_rounds
 from bitgrove.readers.ubjson import parse_ubjson
 
@@ -108,7 +109,8 @@ def _read_object(source: object) -> TrainedModel:
     if isinstance(source, type):
         raise ArgumentTypeError(f"expected a fitted model, not the class {source.__name__}")
     for ancestor in type(source).__mro__:
-        if reader := _OBJECT_READERS.get(ancestor.__module__.partition(".")[0]):
+        if reader := _OBJECT_READERS.get(library := ancestor.__module__.partition(".")[0]):
+            require_own_answers(source, library)
             return reader(source)
     raise ArgumentTypeError(f"cannot read a model from an object of type {type(source).__name__}")
 

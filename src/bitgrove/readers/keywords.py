@@ -46,7 +46,7 @@ class Keywords(TypedDict, total=False):
 
 def request_for(trained: TrainedModel, name: str, given: Mapping[str, Any]) -> Request:
     """What the method `name` means by these keywords."""
-    if library := _LIBRARIES.get(trained.library):
+    if not trained.is_composite and (library := _LIBRARIES.get(trained.library)):
         request: Request = library.request(trained, name, given)
         return request
     with_defaults(trained, name, given)

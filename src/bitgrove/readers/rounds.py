@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
 from bitgrove.forest.forest import Forest, LinearLeaves, Split
 from bitgrove.forest.link import Divide
 from bitgrove.forest.segments import positions, starts_of
@@ -37,6 +37,8 @@ def chosen_rounds(model: TrainedModel, rounds: object) -> range:
     whole, best = model.forest.n_rounds, model.best_round
     if rounds is None:
         return range(best.count if best and best.is_default else whole)
+    if model.is_composite:
+        raise UnsupportedError("rounds is for a single forest; cut each member before combining")
     if isinstance(rounds, str) and rounds == "best":
         if best is None:
             raise OptionError(

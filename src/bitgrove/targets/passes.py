@@ -9,6 +9,7 @@ from bitgrove.dataflow.passes.constants import fold_constants
 from bitgrove.dataflow.passes.forests import share_forests, stage_features
 from bitgrove.dataflow.passes.imports import INLINE_LIMIT, inline_imports
 from bitgrove.dataflow.passes.maps import fuse_maps
+from bitgrove.dataflow.passes.members import merge_members, share_reads
 from bitgrove.dataflow.passes.planning import plan_axes
 from bitgrove.dataflow.passes.rolling import ROLL_LIMIT, roll_columns
 from bitgrove.dataflow.passes.stencils import share_stencils
@@ -45,6 +46,10 @@ DATAFLOW_PASSES: tuple[Pass[Graph], ...] = (
     Pass("imports", inline_imports, {"limit": INLINE_LIMIT}, required=True),
     # Before rolling, after which equal columns no longer look equal.
     Pass("share-forests", share_forests),
+    # Before rolling too, which then takes the columns of all members together.
+    Pass("merge-members", merge_members),
+    # After merging, which often leaves a table just one reader.
+    Pass("share-reads", share_reads, required=True),
     # Before the others, which then see a few nodes in place of some for each column. `limit` is the
     # most columns that stay as they are.
     Pass("roll-columns", roll_columns, {"limit": ROLL_LIMIT}),

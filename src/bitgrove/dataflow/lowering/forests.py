@@ -50,7 +50,7 @@ def lower_features(values: Values, node: g.Staged, block_rows: int, rows: Run) -
         assert home.stride is not None
         with b.loop(0, n_columns, name="slot") as slot:
             column = block.columns.view(slot * layout.stride)
-            target = home.array.view(slot * home.stride + first)
+            target = home.array.view(slot * home.stride + first - home.base)
             with b.loop(0, count, name="row", parallel=True) as row:
                 target[row] = column[row]
 

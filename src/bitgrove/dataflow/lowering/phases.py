@@ -20,6 +20,7 @@ from bitgrove.loops.machine import Machine
 from bitgrove.traversal.traversal import Traversal
 
 _TILE = 4096  # positions of the largest value stored, so that a tile stays in the cache
+_STAGED_ROWS = 512  # in a block of columns, where no forest decides
 
 Traversals = Mapping[g.Score, Traversal]
 
@@ -58,8 +59,9 @@ def _workload(schedule: Schedule, phase: ScheduledPhase, traversals: Traversals)
     streamed = schedule.streamed(x for node in phase.nodes for x in sources(node))
     looped = stored | {_rows(node.axes) for node in streamed if phase.root in node.axes}
     positions = _TILE
-    if forests:  # whose tiles must be whole blocks, however many outputs each row has
-        block = max(traversal.layout.block_rows for traversal in forests.values())
+    if forests or any(isinstance(node, g.Staged) for node in phase.nodes):
+        # Tiles must be whole blocks, however many outputs and columns each row has.
+        block = max((each.layout.block_rows for each in forests.values()), default=_STAGED_ROWS)
         widths = (axis.size or 1 for node in phase.nodes for axis in node.axes[1:])
         positions = block * max(1, _TILE // (block * max(widths, default=1)))
         stored = set(map(_rows, stored))

@@ -19,7 +19,8 @@ from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import I64
 from bitgrove.traversal.traversal import Traversal
 
-_HOST_BLOCK_ROWS = 512  # of a table that is staged for a device
+_HOST_BLOCK_ROWS = 512  # of columns that the host stages
+_COLUMN_GAP = 16  # so that the columns of a tile do not fight over the same cache sets
 
 
 class RoutineWriter:
@@ -41,7 +42,8 @@ class RoutineWriter:
         self.values = Values(self.memory, schedule, machine)
         self.totals: dict[g.Node, Variable] = {}
         first = phase.nodes[0]
-        self.on_host = isinstance(first, g.Staged) and reads_host_table(first)
+        self.is_device = machine.thread_blocks
+        self.on_host = self.is_device and isinstance(first, g.Staged) and reads_host_table(first)
         self.scores_alone = machine.thread_blocks and isinstance(first, g.Score)
 
     def write(self) -> Routine:
@@ -89,13 +91,19 @@ class RoutineWriter:
     def _stages(self, rows: Run) -> None:
         for node in self.phase.nodes:
             if node not in self.buffers.values():
-                inner = node.axes[1:] if self.phase.root else node.axes
-                start, stop = self.memory.span(inner, *rows)
-                array = self.b.scratch("tile", machine_type(node.dtype), stop - start)
-                self.memory.homes[node] = Home(array, start)
+                self.memory.homes[node] = self._tile(node, rows)
         for stage in self.phase.stages:
             with self.b.at(line=stage.nodes[0].line):
                 self._stage(stage, rows)
+
+    def _tile(self, node: g.Node, rows: Run) -> Home:
+        axes, type = rows_of(node) if isinstance(node, g.Staged) else node.axes, node.dtype
+        start, stop = self.memory.span(axes[1:] if self.phase.root else axes, *rows)
+        if not isinstance(node, g.Staged):
+            return Home(self.b.scratch("tile", machine_type(type), stop - start), start)
+        stride = stop - start + (0 if self.is_device else _COLUMN_GAP)
+        size = stride * self.memory.extent(node.axes[-1])
+        return Home(self.b.scratch("tile", machine_type(type), size), start, stride)
 
     def _stage(self, stage: Stage, rows: Run) -> None:
         nodes = cast(Sequence[Any], stage.nodes)
@@ -113,7 +121,8 @@ class RoutineWriter:
             case StageKind.CALL:
                 lower_call(self.values, nodes, rows)
             case StageKind.FEATURES:
-                lower_features(self.values, nodes[0], _HOST_BLOCK_ROWS if self.on_host else 1, rows)
+                is_thread = self.is_device and not self.on_host
+                lower_features(self.values, nodes[0], 1 if is_thread else _HOST_BLOCK_ROWS, rows)
             case StageKind.FOREST:
                 prefix = f"forest{self.phase.nodes.index(nodes[0])}_"
                 lower_forest(self.values, nodes[0], self.traversals[nodes[0]], prefix, rows)
@@ -153,4 +162,5 @@ class RoutineWriter:
 
 
 def reads_host_table(node: g.Node) -> bool:
-    return any(isinstance(x, g.Read) and not x.source.is_on_device for x in g.walk([node]))
+    read = g.walk(node.operands, lambda x: () if isinstance(x, g.Score | g.Staged) else x.operands)
+    return any(isinstance(x, g.Read) and not x.source.is_on_device for x in read)

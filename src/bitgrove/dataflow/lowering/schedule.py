@@ -24,7 +24,7 @@ class StageKind(StrEnum):
     SWEEP = auto()  # reductions of an outer axis, which accumulate in memory
     PARTIALS = auto()
     TOTAL = auto()
-    FEATURES = auto()  # a forest's, for a later stage to score
+    FEATURES = auto()  # columns, for later stages to read
     FOREST = auto()
     CALL = auto()
 

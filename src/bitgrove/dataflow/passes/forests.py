@@ -14,17 +14,21 @@ def share_forests(graph: g.Graph, context: Context) -> g.Graph:
     forests = [node.forest for node in graph.nodes if isinstance(node, g.Score)]
     if len(set(forests)) == len(forests):
         return graph
+    shared = share_equal_values(graph, context)
+    context.counters["shared"] += len(forests) - sum(isinstance(x, g.Score) for x in shared.nodes)
+    return shared
+
+
+def share_equal_values(graph: g.Graph, context: Context) -> g.Graph:
     tables: dict[Hashable, g.Node] = {}
 
     def intern(node: g.Node) -> g.Node:
-        """Each method has built its steps' tables anew."""
+        """Each method and member has built its steps' tables anew."""
         if not isinstance(node, g.Table) or node.dtype == LABEL:
             return node
         return tables.setdefault((node.dtype, node.axes, node.values.tobytes()), node)
 
-    shared = share_stencils(g.rewrite(graph, intern), Context(context.machine))
-    context.counters["shared"] += len(forests) - sum(isinstance(x, g.Score) for x in shared.nodes)
-    return shared
+    return share_stencils(g.rewrite(graph, intern), Context(context.machine))
 
 
 def stage_features(graph: g.Graph, context: Context) -> g.Graph:

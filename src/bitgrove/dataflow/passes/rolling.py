@@ -25,6 +25,8 @@ from bitgrove.loops.driver import Context
 
 # Up to this many columns are quicker to make in one loop over the rows, and little code.
 ROLL_LIMIT = 24
+# A few columns may each combine the work of many members, so their nodes count too.
+_NODES_IN_A_COLUMN = 10
 
 
 def roll_columns(graph: g.Graph, context: Context) -> g.Graph:
@@ -32,7 +34,9 @@ def roll_columns(graph: g.Graph, context: Context) -> g.Graph:
         if not isinstance(node, g.Concat):
             return node
         roller = _Roller(node, context.machine.attaches)
-        if len(node.operands) <= int(context.options["limit"]) and not roller.reads:
+        limit = int(context.options["limit"])
+        is_small = len(node.operands) <= limit and len(roller.order) <= limit * _NODES_IN_A_COLUMN
+        if is_small and not roller.reads:
             return node
         rolled = roller.rolled()
         context.counters.update(columns=len(node.operands), loops=len(rolled.operands))

@@ -39,7 +39,7 @@ def export_model(
     target = CpuTarget(replace(options, cpu=cpu) if cpu or triple else options, triple)
     system = system_of(target.cpu.triple)
     entries = [
-        Entry(name, type, method.link)
+        Entry(name, type, method.link, method.source)
         for name, method in trained.methods.items()
         for type in (F32, F64)
     ]

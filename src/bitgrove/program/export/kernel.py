@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.program import Part, Program
+from bitgrove.forest.formulas import Formula
 from bitgrove.forest.link import Link
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.inputs.call import TableSchema
@@ -37,6 +38,7 @@ class Entry:
     method: str
     input: Type
     link: Link
+    source: Formula | None = None
 
     def symbol(self, prefix: str) -> str:
         return f"{prefix}_{self.method}_{self.input}"
@@ -68,8 +70,7 @@ def library_kernel(
     matrix, rows, out = b.array("matrix", U8), b.scalar("rows"), b.array("out", U8, writable=True)
     for n, entry in enumerate(entries):
         compiled = Compiled(_traced(trained, trace, target, entry), target)
-        (planner,) = compiled.planners.values()
-        assert isinstance(planner, CostPlanner)
+        planners = [each for each in compiled.planners.values() if isinstance(each, CostPlanner)]
         call = {
             "matrix": matrix,
             "row_stride": trained.n_inputs * entry.input.size,
@@ -79,10 +80,10 @@ def library_kernel(
             "out": out.view(0, Type.of(entry.link.dtype)),
         }
         with b.when(number == n):
-            best = _cheapest(b, plans := useful_plans(planner), rows)
-            for position, plan in enumerate(plans):
+            best = _cheapest(b, choices := _useful_choices(planners), rows)
+            for position, plans in enumerate(choices):
                 with b.when(best == position):
-                    _run(b, compiled.lower([plan]), call, constants, tables)
+                    _run(b, compiled.lower(plans), call, constants, tables)
     return b.finish(), tables.data
 
 
@@ -92,7 +93,17 @@ def _traced(trained: TrainedModel, trace: Trace, target: CpuTarget, entry: Entry
     table = TableSchema(source, dtype)
     if trained.preprocessing:
         table = TableSchema(source, F64.dtype, (dtype,) * trained.n_inputs)
-    return trace(Method.of(entry.link), table)
+    elif trained.is_composite:
+        table = TableSchema(source, dtype, (dtype,) * trained.n_inputs)
+    return trace(replace(Method.of(entry.link), source=entry.source), table)
+
+
+def _useful_choices(planners: Sequence[CostPlanner]) -> list[tuple[Plan, ...]]:
+    """Each has a plan for every forest. Several forests get one for a row, and one for bulk."""
+    if len(planners) == 1:
+        return [(plan,) for plan in useful_plans(planners[0])]
+    ends = _BATCH_SIZES[0], _BATCH_SIZES[-1]
+    return list(dict.fromkeys(tuple(each.plan(rows) for each in planners) for rows in ends))
 
 
 def useful_plans(planner: CostPlanner) -> list[Plan]:
@@ -108,13 +119,14 @@ def useful_plans(planner: CostPlanner) -> list[Plan]:
     return [planner.plans[plan] for plan in kept]
 
 
-def _cheapest(b: Builder, plans: Sequence[Plan], rows: Expr) -> Expr:
-    """`CostPlanner.plan` at run time: the position of the plan with the fewest cycles."""
+def _cheapest(b: Builder, choices: Sequence[Sequence[Plan]], rows: Expr) -> Expr:
+    """`CostPlanner.plan` at run time: the position of the plans with the fewest cycles."""
     best, least = b.const(0), b.const(np.inf, F64)
-    for position, plan in enumerate(plans):
-        block_rows, per_block, per_row = plan.cost
-        blocks = (rows + (block_rows - 1)) // block_rows
-        cycles = blocks.to(F64) * float(per_block) + rows.to(F64) * float(per_row)
+    for position, plans in enumerate(choices):
+        cycles = b.const(0.0, F64)
+        for block_rows, per_block, per_row in (plan.cost for plan in plans):
+            blocks = (rows + (block_rows - 1)) // block_rows
+            cycles += blocks.to(F64) * float(per_block) + rows.to(F64) * float(per_row)
         better = cycles < least
         best, least = b.select(better, position, best), b.select(better, cycles, least)
     return best

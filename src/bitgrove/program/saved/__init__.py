@@ -25,7 +25,7 @@ from bitgrove.runtime.files import write_atomically
 __all__ = ["from_bytes", "is_saved", "read", "to_bytes", "write"]
 
 MAGIC = b"\x89BGROVE\n"
-VERSION = 1
+VERSION = 2
 
 _PREAMBLE = struct.Struct("<8sQQQ")  # the magic, the version, the sizes of description and arrays
 _CHECKSUM_BYTES = 32
@@ -84,7 +84,7 @@ def _pieces(model: TrainedModel) -> list[bytes | memoryview]:
     encoder = Encoder()
     description = json.dumps(encoder.encode(model), separators=(",", ":")).encode()
     description += b" " * (-(_PREAMBLE.size + len(description)) % ALIGNMENT)
-    preamble = _PREAMBLE.pack(MAGIC, VERSION, len(description), encoder.size)
+    preamble = _PREAMBLE.pack(MAGIC, encoder.version, len(description), encoder.size)
     pieces = [preamble, description, *encoder.arrays]
     limits.check_limit(sum(map(len, pieces)) + _CHECKSUM_BYTES, limits.MAX_FILE_BYTES, "bytes")
     checksum = hashlib.sha256()

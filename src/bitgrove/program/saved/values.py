@@ -9,7 +9,7 @@ import math
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, is_dataclass
 from decimal import Decimal
 from typing import Any, NoReturn
 
@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 
 from bitgrove.errors import ModelError, UnsupportedError
 from bitgrove.program.saved.annotations import annotations_of, conforms
-from bitgrove.program.saved.vocabulary import NAMES, RECORDS
+from bitgrove.program.saved.vocabulary import NAMES, RECORDS, version_of
 
 ALIGNMENT = 64
 
-_MAX_DEPTH = 32
+_MAX_DEPTH = 100
 _DTYPE = re.compile(
     r"\|(b1|[iu]1|S[1-9]\d{0,6})|<([iuf][248]|U[1-9]\d{0,6}|[Mm]8\[\d{0,6}([YMWDhms]|[mun]s)\])",
     re.ASCII,
@@ -41,6 +41,7 @@ class Encoder:
     def __init__(self) -> None:
         self.arrays: list[bytes | memoryview] = []
         self.size = 0
+        self.version = 1  # the oldest that has all that has been encoded
 
     def encode(self, value: Any) -> Any:
         match value:
@@ -63,14 +64,25 @@ class Encoder:
                 return self._array(value)
         record: Any = type(value)
         if record in NAMES:
-            given = {name: self.encode(getattr(value, name)) for name in annotations_of(record)}
-            return {"record": NAMES[record], "fields": given}
+            return self._record(value)
         for kind, (wanted, as_text, _) in _TEXTS.items():
             if isinstance(value, wanted):
                 return {kind: as_text(value)}
         raise UnsupportedError(
             f"a saved file cannot hold {value!r:.80}, which is a {type(value).__name__}"
         )
+
+    def _record(self, value: Any) -> Any:
+        """A later version's field is left out where it has its default."""
+        record: Any = type(value)
+        name, given = NAMES[record], {}
+        self.version = max(self.version, version_of(name))
+        for field in fields(record):
+            own, since = getattr(value, field.name), field.metadata.get("since", 1)
+            if field.name in annotations_of(record) and (since == 1 or _differ(own, field.default)):
+                given[field.name] = self.encode(own)
+                self.version = max(self.version, since)
+        return {"record": name, "fields": given}
 
     def _array(self, array: NDArray[Any]) -> Any:
         name, padding = _name_of(array.dtype), -self.size % ALIGNMENT
@@ -125,6 +137,12 @@ class Decoder:
             if flat.view(unit).max(initial=0) > most:
                 _refuse(f"has an array of {dtype} with impossible entries")
         return _shaped(flat.astype(dtype.newbyteorder("="), copy=False), shape)
+
+
+def _differ(value: Any, default: Any) -> bool:
+    if is_dataclass(default):
+        return bool(Encoder().encode(value) != Encoder().encode(default))
+    return bool(value != default)
 
 
 def _refuse(complaint: str) -> NoReturn:

@@ -1,18 +1,18 @@
 """The records that a saved file may hold.
 
 These names, and the names of the records' fields, are part of the format and never change. A
-field that is added later needs a default that keeps the meaning of older files.
+field that is added later needs a default that keeps the meaning of older files, and the
+metadata `since`, which is the first version that has it.
 """
 
 from typing import Any
 
-from bitgrove.forest import forest, link, trained
+from bitgrove.forest import forest, formulas, link, shared_codes, trained
 from bitgrove.forest.preprocessing import Preprocessing, coders, steps
 
-RECORDS: dict[str, Any] = {
+_VERSION_1: dict[str, Any] = {
     "model": trained.TrainedModel,
     "method": trained.Method,
-    "interface": trained.Interface,
     "input-rules": trained.InputRules,
     "forest": forest.Forest,
     "linear-leaves": forest.LinearLeaves,
@@ -54,4 +54,28 @@ RECORDS: dict[str, Any] = {
     "step.unify": steps.Unify,
     "step.zero-is-missing": steps.ZeroIsMissing,
 }
+_VERSION_2: dict[str, Any] = {
+    "coder.word-or-hash": shared_codes.WordOrHash,
+    "formula.answer": formulas.Answer,
+    "formula.beside": formulas.Beside,
+    "formula.chosen": formulas.Chosen,
+    "formula.columns": formulas.Columns,
+    "formula.features": formulas.Features,
+    "formula.interpolated": formulas.Interpolated,
+    "formula.linear": formulas.Linear,
+    "formula.linked": formulas.Linked,
+    "formula.normalised": formulas.Normalised,
+    "formula.total": formulas.Total,
+    "formula.transformed": formulas.Transformed,
+    "formula.weighted-median": formulas.WeightedMedian,
+    "interface": trained.Interface,
+    "link.log": link.Log,
+    "step.substitute": shared_codes.Substitute,
+}
+RECORDS = _VERSION_1 | _VERSION_2
 NAMES = {record: name for name, record in RECORDS.items()}
+
+
+def version_of(name: str) -> int:
+    """The first version of the format that has a record."""
+    return 1 if name in _VERSION_1 else 2

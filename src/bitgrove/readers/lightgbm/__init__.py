@@ -10,6 +10,7 @@ from bitgrove.errors import ArgumentTypeError, ModelError, UnsupportedError
 from bitgrove.forest import limits
 from bitgrove.forest.link import ArgMax, Divide, Link
 from bitgrove.forest.trained import BestRound, Categories, InputRules, Method, TrainedModel
+from bitgrove.readers.composites.blends import side_by_side
 from bitgrove.readers.document import load_json
 from bitgrove.readers.lightgbm.objectives import parse_objective
 from bitgrove.readers.lightgbm.text import TextSection, parse_text
@@ -28,8 +29,12 @@ _RULES = InputRules(
 def read_object(source: Any) -> TrainedModel:
     if is_a(source, "Booster"):
         return _read_booster(source)
+    if is_a(source, "CVBooster"):
+        if not source.boosters:
+            raise ModelError("the CVBooster has no boosters")
+        return side_by_side("lightgbm", [*map(_read_booster, source.boosters)])
     if not is_a(source, "LGBMModel"):
-        raise ArgumentTypeError(f"LightGBM's {type(source).__name__} is not a single model")
+        raise ArgumentTypeError(f"LightGBM's {type(source).__name__} is not a model")
     require_fitted(source)
     if str(source.get_params().get("pred_early_stop")).lower() in ("true", "+"):
         raise UnsupportedError("pred_early_stop makes LightGBM skip trees, and is not supported")

@@ -9,6 +9,7 @@ from bitgrove.errors import ModelError, UnsupportedError
 from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing.steps import Unify, ZeroIsMissing
 from bitgrove.forest.trained import InputRules, TrainedModel
+from bitgrove.readers.composites.inputs import given_sparse
 from bitgrove.readers.sklearn.attributes import feature_names
 from bitgrove.readers.sklearn.encoders import encode_own_columns, has_own_encoder
 from bitgrove.readers.sklearn.flow import Flow, Text
@@ -53,6 +54,8 @@ def with_steps(model: TrainedModel, transformers: list[Any], last: Any) -> Train
     absent = model.rules.absent
     if flow.sparse and absent is not None and math.isnan(absent):
         flow.steps.append(ZeroIsMissing())
+    elif flow.sparse and model.members:
+        model = given_sparse(model)
     if model.rules.integers_as_float32 and not flow.framed:
         flow.steps.append(Unify(integers="float32"))
     preprocessing = Preprocessing(n_inputs, tuple(flow.steps), text.coders())
