@@ -27,14 +27,15 @@ def resident_bytes(field: str = "VmRSS") -> int:
     return int(status.partition(f"{field}:")[2].split()[0]) * 1024
 
 
-def first_answer(model_file: str, rows_file: str) -> dict[str, float]:
+def first_answer(rows_file: str, *model_files: str) -> dict[str, float]:
+    """Several files are blended."""
     times = [time.perf_counter()]
     import numpy as np
 
-    from bitgrove import compile
+    from bitgrove import blend, compile
 
     times.append(time.perf_counter())
-    model = compile(model_file, threads=1)
+    model = compile(blend(model_files) if model_files[1:] else model_files[0], threads=1)
     times.append(time.perf_counter())
     model.predict(np.load(rows_file))
     times.append(time.perf_counter())
@@ -101,7 +102,7 @@ def report_first_answers(names: list[str], rows: int, repeats: int, scratch: Pat
             for kind, state in starts:
                 file = scratch / "saved" if kind == "saved" else workload.file()
                 runs = [
-                    in_new_process(first_answer, file, scratch / "rows.npy", cache=cache)
+                    in_new_process(first_answer, scratch / "rows.npy", file, cache=cache)
                     for cache in caches
                 ]
                 medians = [statistics.median(run[part] for run in runs) for part in runs[0]]
