@@ -7,7 +7,9 @@ from importlib import import_module as _import_module
 from bitgrove.errors import Error as Error
 from bitgrove.runtime.toolchain import LOCK as _LOCK
 
-_HOMES = dict.fromkeys(("Model", "blend", "compile", "load"), "model") | {"Options": "options"}
+_HOMES = dict.fromkeys(("Model", "blend", "compile", "load", "register"), "model") | {
+    "Options": "options"
+}
 
 if _typing.TYPE_CHECKING:
     from bitgrove.language import *  # noqa: F403
@@ -15,6 +17,7 @@ if _typing.TYPE_CHECKING:
     from bitgrove.model import blend as blend
     from bitgrove.model import compile as compile
     from bitgrove.model import load as load
+    from bitgrove.model import register as register
     from bitgrove.options import Options as Options
 else:
     # Each name is imported on first use, so that nobody waits for what they do not need.

@@ -5,7 +5,7 @@ import pytest
 import xgboost as xgb
 from scipy import sparse
 from sklearn import preprocessing as p
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
@@ -119,9 +119,9 @@ class Doubler(p.StandardScaler):
 @pytest.mark.parametrize(
     ("steps", "cause"),
     [
-        ((PCA(), DecisionTreeRegressor()), "PCA"),
-        ((p.FunctionTransformer(np.abs), DecisionTreeRegressor()), "FunctionTransformer"),
-        ((pipelines.by_columns((p.Normalizer(), [0])), DecisionTreeRegressor()), "Normalizer"),
+        ((KernelPCA(), DecisionTreeRegressor()), "KernelPCA"),
+        ((p.FunctionTransformer(np.sort), DecisionTreeRegressor()), "FunctionTransformer"),
+        ((pipelines.by_columns((p.SplineTransformer(), [0])), DecisionTreeRegressor()), "Spline"),
         ((Doubler(), DecisionTreeRegressor()), "Doubler has its own transform"),
         ((p.OneHotEncoder(), SimpleImputer(), DecisionTreeRegressor()), "after a sparse step"),
         ((p.StandardScaler(), SVR()), "SVR"),

@@ -13,6 +13,7 @@ from bitgrove.forest.formulas import Formula, Scope, Shape
 from bitgrove.forest.link import Link, count_classes
 from bitgrove.forest.preprocessing import Preprocessing
 from bitgrove.forest.preprocessing.coders import Symbol
+from bitgrove.forest.python_steps import PythonSteps
 from bitgrove.lazy import cached_property
 
 # A feature's categories in training order, so that a category's position is its code.
@@ -162,6 +163,13 @@ class TrainedModel:
             )
         n_classes = count_classes(link, given.n_classes)
         return Shape(link.width, link.dtype, n_classes)
+
+    # With `fallback=True`: what a user's table goes through first. Only pickles can hold them.
+    python_steps: PythonSteps | None = field(default=None, metadata={"saved": False})
+
+    def require_native(self, use: str) -> None:
+        if self.python_steps:
+            raise self.python_steps.refusal(use)
 
     @property
     def n_inputs(self) -> int:

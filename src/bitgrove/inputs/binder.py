@@ -47,6 +47,8 @@ class Binder:
     """Made once for a model. A *feature* here is one of the columns that the user gives."""
 
     def __init__(self, trained: TrainedModel, route: Route = Route.METHOD) -> None:
+        if route is not Route.METHOD:
+            trained.require_native("be used in a kernel, on a file or in a cluster")
         self.trained, self.route, self.rules = trained, route, trained.rules
         self.names, self.width = trained.feature_names, trained.n_inputs
         self.needed: Sequence[int] = range(self.width)

@@ -11,6 +11,8 @@ import numpy as np
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.dataflow.schema import LABEL
+from bitgrove.forest.preprocessing.coders import UNKNOWN, Vocabulary
+from bitgrove.inputs.coders import Preprocessed
 from bitgrove.language.terms import (
     FLOAT,
     Term,
@@ -65,8 +67,8 @@ def is_in(x: Term, members: Iterable[Any]) -> Term:
     is_plain = isinstance(members, np.ndarray) and members.dtype.kind not in "mM"
     items = np.asanyarray(members).tolist() if is_plain else list(members)
     if x.dtype == LABEL and all(isinstance(item, str) for item in items):
-        known = set(items)
-        return cast(recode(x, lambda labels: [label in known for label in labels]), g.BOOL)
+        position = recode(x, Preprocessed(Vocabulary(tuple(items))))
+        return apply("not_equal", position, constant(int(UNKNOWN)))
     # Times of different units may not be comparable in Python, so each type is kept apart.
     distinct = dict.fromkeys((getattr(item, "dtype", None), item) for item in items)
     constants = [constant(item) for _, item in distinct]

@@ -1,6 +1,7 @@
 """Traces a model's steps as ordinary nodes: elementwise maps, and gathers from constant tables."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ class GraphOperations:
         self.axes = axes
         self.requirements: list[tuple[Node, str]] = []
 
-    def apply(self, function: np.ufunc, *operands: Operand) -> Node:
+    def apply(self, function: Callable[..., Any], *operands: Operand) -> Node:
         dtype = BOOL if function in _COMPARISONS else operands[0].dtype
+        dtype = INDEX if function.__name__ == "bits" else dtype
         return self.map(FUNCTIONS[function.__name__], dtype, *operands)
 
     def where(self, condition: Operand, x: Operand, y: Operand) -> Node:
@@ -43,7 +45,7 @@ class GraphOperations:
         nodes = [x if isinstance(x, Node) else constant(x, x.dtype) for x in operands]
         return mapped(function, dtype, self.axes, nodes)
 
-    def take(self, table: NDArray[np.float64], position: Node) -> Node:
+    def take(self, table: NDArray[Any], position: Node) -> Node:
         return self._gather(table, self.cast(position, np.int32))
 
     def search(self, table: NDArray[Any], x: Node, side: str) -> Node:

@@ -21,7 +21,17 @@ from bitgrove.language.alignment import combine
 from bitgrove.language.by_value import coded_by_value
 from bitgrove.language.refusals import here, refuse
 from bitgrove.language.steps import GraphOperations
-from bitgrove.language.terms import FLOAT, Term, apply, cast, constant, recode, select, types_for
+from bitgrove.language.terms import (
+    FLOAT,
+    Term,
+    TextError,
+    apply,
+    cast,
+    constant,
+    recode,
+    select,
+    types_for,
+)
 
 
 def searchsorted(table: ArrayLike, x: Term, side: str = "left") -> Term:
@@ -57,7 +67,7 @@ def lookup(mapping: Mapping[Any, Any], key: Term, default: Term) -> Term:
     words = [word for word in entries if word is not None and word is not math.nan]
     if words and not key.blank and not any(isinstance(word, kind) for word in words):
         message = f"this key can equal none of the mapping's, such as {words[0]!r}"
-        raise refuse(message, ArgumentTypeError)
+        raise TextError.of(message, key)
     position = _position(Vocabulary(tuple(entries)), key)
     found = apply("not_equal", position, constant(UNKNOWN))
     index = cast(apply("maximum", position, constant(0)), g.INDEX)

@@ -24,6 +24,21 @@ FLOAT: DType = np.dtype(np.float64)
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
+class TextError(ArgumentTypeError):
+    """Strings have met numbers."""
+
+    operands: Sequence[g.Node] = ()
+
+    @classmethod
+    def of(cls, message: str, *terms: Term) -> TextError:
+        error = cls(f"{here()}: {message}")
+        error.operands = [term.node for term in terms]
+        return error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArgumentTypeError, self.args
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     node: g.Node
@@ -167,7 +182,8 @@ def types_for(name: str, terms: Sequence[Term]) -> tuple[DType, ...]:
     kinds = " and ".join("str" if term.dtype == LABEL else term.dtype.name for term in terms)
     labels = any(term.dtype == LABEL for term in terms)
     remedy = "strings can only be compared and selected" if labels else "convert with .astype"
-    raise refuse(f"{name} does not take {kinds}; {remedy}", ArgumentTypeError)
+    message = f"{name} does not take {kinds}; {remedy}"
+    raise TextError.of(message, *terms) if labels else refuse(message, ArgumentTypeError)
 
 
 def apply(name: str, *terms: Term) -> Term:

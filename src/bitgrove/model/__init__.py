@@ -1,20 +1,23 @@
 """A compiled model, which answers as its source does."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from bitgrove import readers
 from bitgrove.errors import ArgumentTypeError, OptionError
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.language.registered import read_registered
 from bitgrove.model.estimator import Model, model_for
 from bitgrove.options import Options
 from bitgrove.program import saved
 from bitgrove.readers.composites import blends
 from bitgrove.readers.objects import is_a
+from bitgrove.readers.sklearn.transformers import REGISTERED
 from bitgrove.runtime.toolchain import LOCK
 
-__all__ = ["Model", "blend", "compile", "load"]
+__all__ = ["Model", "blend", "compile", "load", "register"]
 
 
 def compile(
@@ -25,6 +28,7 @@ def compile(
     options: Options | None = None,
     *,
     rounds: range | Literal["best"] | None = None,
+    fallback: bool = False,
 ) -> Model:
     """Compiles an estimator, a booster, a Pipeline, or the path or bytes of a model file.
 
@@ -32,6 +36,7 @@ def compile(
     "cpu", "cuda", or "auto" for a GPU if there is one. `missing` is XGBoost's extra missing value,
     which its files do not hold. `rounds` keeps only the trees of a range of rounds, or of those up
     to the "best" one that early stopping recorded; by default, those that the source predicts with.
+    With `fallback`, a Pipeline's steps up to the last that cannot be compiled run in Python.
     """
     _check_target(target)
     with LOCK:  # reading imports modules, and a child forked in mid-import would hang on them
@@ -40,7 +45,7 @@ def compile(
         elif saved.is_saved(source):
             trained = readers.with_rounds(saved.read(source), rounds)
         else:
-            trained = readers.read(source, rounds=rounds)
+            trained = readers.read(source, rounds=rounds, fallback=fallback)
         if missing is not None:
             trained = readers.with_missing(trained, missing)
         return model_for(target, trained, threads, options)
@@ -79,6 +84,17 @@ def load(
     _check_target(target)
     with LOCK:
         return model_for(target, saved.read(source), threads, options)
+
+
+def register(cls: type, trace: Callable[[Any, list[Any]], Sequence[Any]]) -> None:
+    """Teaches `compile` a transformer of your own, as a step of Pipelines.
+
+    `trace(fitted, columns)` takes a list of the step's columns, as values of the kernel language,
+    and returns the list of those that `fitted.transform` makes of them.
+    """
+    if not isinstance(cls, type) or not callable(trace):
+        raise ArgumentTypeError("register takes a class and a function, trace(fitted, columns)")
+    REGISTERED[cls] = partial(read_registered, trace)
 
 
 def _check_target(target: object) -> None:

@@ -1,7 +1,7 @@
 """The methods that users call."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Unpack, cast
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bitgrove.errors import OptionError
+from bitgrove.forest.python_steps import PythonSteps
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.inputs.datasets import is_dataset
 from bitgrove.language.models import trace_method
@@ -163,11 +164,13 @@ class Model(FrozenEstimator):
             raise OptionError(f"rows must be a whole number, not {rows!r}")
         if dtype not in (np.float32, np.float64, "float32", "float64"):
             raise OptionError(f"dtype must be float32 or float64, not {dtype!r}")
-        table = self._context.bind(np.empty((0, self.n_features_in_), dtype))
+        table = self._context.binder.bind(np.empty((0, self.trained.n_inputs), dtype))
         compiled, _ = self._methods["predict"].open(table, {})
-        return explain(
+        text = explain(
             compiled, stage, lambda _: int(rows), self._context.threads, "A forest, compiled"
         )
+        steps = self.trained.python_steps
+        return f"in Python: {steps}\n{text}" if steps and stage == "plan" else text
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `bitgrove.load`, which needs no training library and suits any CPU."""
@@ -195,16 +198,23 @@ class Model(FrozenEstimator):
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = asdict(self._context.target.options)
-        return Model._restore, (saved.to_bytes(self.trained), self._threads, options, self._target)
+        data = saved.to_bytes(replace(self.trained, python_steps=None))
+        steps = filter(None, [self.trained.python_steps])
+        return Model._restore, (data, self._threads, options, self._target, *steps)
 
     @staticmethod
     def _restore(
-        data: bytes, threads: int | None, given: dict[str, Any], target: str = "cpu"
+        data: bytes,
+        threads: int | None,
+        given: dict[str, Any],
+        target: str = "cpu",
+        python_steps: PythonSteps | None = None,
     ) -> "Model":
         """Pickles refer to this by name. Options change no answer, so any that fail here go."""
         with LOCK:
             usable = {name: value for name, value in given.items() if _works_here(name, value)}
-            return model_for(target, saved.from_bytes(data), threads, Options(**usable))
+            trained = replace(saved.from_bytes(data), python_steps=python_steps)
+            return model_for(target, trained, threads, Options(**usable))
 
     def __copy__(self) -> "Model":
         return model_for(self._target, self.trained, self._threads, self._context.target.options)
@@ -217,7 +227,7 @@ class Model(FrozenEstimator):
         counts = {
             "tree": sum(part.forest.n_trees for part in trained.parts()),
             **({"member": len(trained.members)} if trained.members else {"round": forest.n_rounds}),
-            "feature": self.n_features_in_,
+            "feature": trained.n_inputs,
             "output": max(method.link.n_groups for method in trained.methods.values()),
             "thread": self._context.threads,
         }

@@ -42,13 +42,15 @@ class FrozenEstimator(ABC):
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        if self.trained.feature_names is None:
+        if (names := (self.trained.python_steps or self.trained).feature_names) is None:
             lacks(self, "feature_names_in_")
-        return np.array(self.trained.feature_names, object)
+        return np.array(names, object)
 
     @property
     def n_features_in_(self) -> int:
-        return self.trained.n_inputs
+        if (count := (self.trained.python_steps or self.trained).n_inputs) is None:
+            lacks(self, "n_features_in_")
+        return count
 
     @property
     def feature_importances_(self) -> NDArray[Any]:

@@ -43,6 +43,8 @@ class ModelContext:
     def bind(self, X: Any) -> BoundTable:
         if is_traced(X):
             raise UnsupportedError("apply, rounds, base_margin and out cannot be used in a kernel")
+        if self.trained.python_steps:
+            X = self.trained.python_steps(X)
         if (view := self.resident(X, TABLE)) is None:
             return self.binder.bind(X)
         if self.trained.preprocessing and self.trained.preprocessing.coders:
@@ -65,7 +67,8 @@ class CompiledMethod:
     def __call__(self, X: Any) -> Any:
         if type(X) is not np.ndarray and is_traced(X):
             return call_model(self.context.trained, self.name, X)
-        return self.answer(self.context.bind(X), matrix=X if type(X) is np.ndarray else None)
+        is_matrix = type(X) is np.ndarray and not self.context.trained.python_steps
+        return self.answer(self.context.bind(X), matrix=X if is_matrix else None)
 
     def answer(
         self,

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -24,8 +25,10 @@ from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers import catboost, lightgbm, onnx, sklearn, xgboost
 from bitgrove.readers.document import Document, parse_json
 from bitgrove.readers.estimators import with_attributes
-from bitgrove.readers.objects import require_own_answers
+from bitgrove.readers.objects import is_a, require_own_answers
 from bitgrove.readers.rounds import with_rounds
+from bitgrove.readers.sklearn.pipeline import read_with_fallback, with_every_fault
+from bitgrove.readers.sklearn.refusals import StepsError
 from bitgrove.readers.ubjson import parse_ubjson
 
 __all__ = ["read", "with_rounds"]
@@ -49,7 +52,9 @@ _FILE_READERS: dict[bytes, Callable[[bytes], TrainedModel]] = {
 }
 
 
-def read(source: object, missing: float | None = None, rounds: object = None) -> TrainedModel:
+def read(
+    source: object, missing: float | None = None, rounds: object = None, fallback: bool = False
+) -> TrainedModel:
     """Reads a path, a file's bytes, a booster or an estimator.
 
     `missing` is XGBoost's extra missing value, which its files do not hold. `rounds` is as for
@@ -61,7 +66,7 @@ def read(source: object, missing: float | None = None, rounds: object = None) ->
         limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
         model = _read_content(bytes(source))
     else:
-        model = with_attributes(_read_object(source), source)
+        model = with_attributes(_read_estimator(source, fallback), source)
     model = with_rounds(model, rounds)
     return model if missing is None else with_missing(model, missing)
 
@@ -103,6 +108,22 @@ def _read_document(document: Document) -> TrainedModel:
     if "tree_info" in document:
         raise UnsupportedError("LightGBM's JSON dump loses thresholds; use the file of save_model")
     raise ModelError("the file is JSON or UBJSON, but holds no known kind of model")
+
+
+def _read_estimator(source: object, fallback: bool) -> TrainedModel:
+    try:
+        return _read_object(source)
+    except StepsError as error:
+        refusal = with_every_fault(error, source)
+        if not fallback:
+            raise refusal from error.__cause__
+    if is_a(pipeline := sklearn.unwrapped(source), "Pipeline"):
+        with suppress(StepsError):
+            return read_with_fallback(pipeline, _read_object)
+    raise UnsupportedError(
+        f"{refusal}. The fallback reaches only the steps of an outermost Pipeline, and none in a "
+        "wrapper or a member"
+    )
 
 
 def _read_object(source: object) -> TrainedModel:

@@ -25,6 +25,8 @@ def require_own_answers(source: object, library: str) -> None:
     for ancestor in type(source).__mro__:
         if ancestor.__module__.partition(".")[0] in (library, "sklearn"):
             continue
+        if ancestor.__module__ == "imblearn.pipeline":  # its own methods only skip its samplers
+            continue
         for name in filter(_ANSWERING.fullmatch, vars(ancestor)):
             is_public = name in ("predict", "predict_proba", "decision_function")
             if is_public or sum(name in vars(each) for each in type(source).__mro__) > 1:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from bitgrove.errors import ModelError
+from bitgrove.forest.preprocessing.calculations import Operation, Stairs
 from bitgrove.forest.preprocessing.coders import Coder
 from bitgrove.forest.preprocessing.operations import NumPyOperations, Operations, Values
 from bitgrove.forest.preprocessing.steps import Branch, Column, Join, KeyPart, Step, run
@@ -42,7 +43,8 @@ class Preprocessing:
             coder, x = self.coders.get(at), columns[at]
             inputs[at] = coder.codes(x.tolist()) if coder else x.astype(np.float64)
         dtypes = [x.dtype if x.dtype.kind in "biuf" else np.dtype(np.float64) for x in columns]
-        return np.column_stack(self.features(NumPyOperations(), inputs, dtypes))
+        features = self.features(NumPyOperations(), inputs, dtypes)
+        return np.column_stack([np.broadcast_to(x, len(columns[0])) for x in features])
 
     @cached_property
     def used_inputs(self) -> tuple[int, ...]:
@@ -74,6 +76,8 @@ PLAIN_DATA: tuple[type, ...] = (
     Preprocessing,
     Branch,
     KeyPart,
+    Operation,
+    Stairs,
     *Step.__subclasses__(),
     *Coder.__subclasses__(),
 )

@@ -3,19 +3,29 @@
 `language/steps.py` gives the same operations as dataflow nodes.
 """
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from bitgrove import libm
 from bitgrove.errors import InputError
 
 Values = Any  # one for each row, or a NumPy scalar for all of them
 
 
+def erf(x: Values) -> Values:
+    return libm.call("erf", np.asarray(x))
+
+
+def bits(x: Values) -> Values:
+    return x.view(np.int64)
+
+
 class Operations(Protocol):
-    def apply(self, function: np.ufunc, *operands: Values) -> Values:
-        """An elementwise function of operands that all have one type."""
+    def apply(self, function: Callable[..., Any], *operands: Values) -> Values:
+        """A ufunc, `erf` or `bits`, of operands that all have one type."""
 
     def where(self, condition: Values, x: Values, y: Values) -> Values: ...
 
@@ -26,7 +36,7 @@ class Operations(Protocol):
     ) -> Values:
         """The value of the key that equals `x`. Keys are distinct, and NaN equals NaN."""
 
-    def take(self, table: NDArray[np.float64], position: Values) -> Values:
+    def take(self, table: NDArray[Any], position: Values) -> Values:
         """`position` is what `look_up` or `search` gave, and is in range."""
 
     def search(self, table: NDArray[Any], x: Values, side: str) -> Values:
@@ -37,7 +47,7 @@ class Operations(Protocol):
 
 
 class NumPyOperations:
-    def apply(self, function: np.ufunc, *operands: Values) -> Values:
+    def apply(self, function: Callable[..., Any], *operands: Values) -> Values:
         return function(*operands)
 
     def where(self, condition: Values, x: Values, y: Values) -> Values:
@@ -53,7 +63,7 @@ class NumPyOperations:
         first, end = (np.searchsorted(keys[order], x, side) for side in ("left", "right"))
         return np.append(values[order], default)[np.where(first < end, first, -1)]
 
-    def take(self, table: NDArray[np.float64], position: Values) -> Values:
+    def take(self, table: NDArray[Any], position: Values) -> Values:
         return table[position.astype(np.int64)]
 
     def search(self, table: NDArray[Any], x: Values, side: str) -> Values:

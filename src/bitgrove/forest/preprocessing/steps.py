@@ -49,12 +49,12 @@ class Branch:
     steps: tuple[Step, ...] = ()
 
     def width(self, given: int, limit: int) -> int:
-        _require(all(0 <= at.__index__() < given for at in self.columns), "no such column")
+        require(all(0 <= at.__index__() < given for at in self.columns), "no such column")
         width = len(self.columns)
         for step in self.steps:
-            _require(isinstance(step, Step) and width, "a step is not one, or has no columns")
+            require(isinstance(step, Step) and width, "a step is not one, or has no columns")
             width = step.width(width, limit)
-            _require(0 <= width <= limit, f"a step gives {width:,} columns")
+            require(0 <= width <= limit, f"a step gives {width:,} columns")
         return width
 
 
@@ -88,7 +88,7 @@ class Unify(Step):
         return [Column(column.values, common) for column in columns]
 
     def width(self, given: int, limit: int) -> int:
-        _require(self.integers in (None, "float32", "float64"), "an unknown float type")
+        require(self.integers in (None, "float32", "float64"), "an unknown float type")
         return given
 
 
@@ -100,10 +100,10 @@ class Cast(Step):
 
     def apply(self, ops: Operations, columns: list[Column]) -> list[Column]:
         dtype = np.dtype(self.dtype)
-        return [x if x.dtype == dtype else _rounded(ops, x.values, dtype) for x in columns]
+        return [x if x.dtype == dtype else rounded(ops, x.values, dtype) for x in columns]
 
     def width(self, given: int, limit: int) -> int:
-        _require(self.dtype.isalnum() and np.dtype(self.dtype).kind in "biuf", "an unknown type")
+        require(self.dtype.isalnum() and np.dtype(self.dtype).kind in "biuf", "an unknown type")
         return given
 
 
@@ -124,12 +124,12 @@ class Arithmetic(Step):
             if dtype == np.float16:
                 if self.operands_single is None:
                     raise InputError("this saved model cannot scale float16; pass float32")
-                x = _as_half(ops, _rounded(ops, x, _SINGLE).values if self.operands_single else x)
-            results.append(_rounded(ops, x, dtype))
+                x = as_half(ops, rounded(ops, x, _SINGLE).values if self.operands_single else x)
+            results.append(rounded(ops, x, dtype))
         return results
 
     def width(self, given: int, limit: int) -> int:
-        _require(self.function in _ARITHMETIC, f"the unknown function {self.function!r}")
+        require(self.function in _ARITHMETIC, f"the unknown function {self.function!r}")
         _require_array(self.operands, np.float64, given)
         return given
 
@@ -200,7 +200,7 @@ class Forbid(Step):
 
     def width(self, given: int, limit: int) -> int:
         sound = isinstance(self.value, float) and isinstance(self.complaint, str)
-        _require(sound and given == 1, "a check is not of one column and one value")
+        require(sound and given == 1, "a check is not of one column and one value")
         return 1
 
 
@@ -219,7 +219,7 @@ class LookUp(Step):
     def width(self, given: int, limit: int) -> int:
         _require_keys(self.keys, np.float64)
         _require_array(self.values, np.float64, len(self.keys))
-        _require(given == 1 and isinstance(self.default, float), "a look-up is not of one column")
+        require(given == 1 and isinstance(self.default, float), "a look-up is not of one column")
         return 1
 
 
@@ -233,7 +233,7 @@ class OneHot(Step):
         return [_flag(ops, _equals(ops, columns[0], np.float64(k))) for k in range(self.size)]
 
     def width(self, given: int, limit: int) -> int:
-        _require(given == 1, "a one-hot step is not of one column")
+        require(given == 1, "a one-hot step is not of one column")
         return self.size.__index__()
 
 
@@ -251,7 +251,7 @@ class KeyPart:
         if self.test is None:
             return ops.cast(ops.cast(x, np.int32), np.int64)
         if self.test == "greater":
-            x = _rounded(ops, x, _SINGLE).values
+            x = rounded(ops, x, _SINGLE).values
         holds = ops.apply(getattr(np, self.test), x, np.float64(self.operand))
         if self.if_missing:
             holds = ops.apply(np.bitwise_or, holds, ops.apply(np.not_equal, x, x))
@@ -276,20 +276,20 @@ class Statistics(Step):
         return [Column(ops.take(row.astype(np.float64), position), _SINGLE) for row in self.values]
 
     def width(self, given: int, limit: int) -> int:
-        _require(self.parts, "a combination of categories is empty")
+        require(self.parts, "a combination of categories is empty")
         for part in self.parts:
             known = part.test in (None, "equal", "greater") and isinstance(part.operand, float)
-            _require(known and 0 <= part.column.__index__() < given, "no such test or column")
+            require(known and 0 <= part.column.__index__() < given, "no such test or column")
         _require_keys(self.keys, np.int64)
         _require_array(self.values, np.float32, len(self.values), len(self.keys) + 1)
         return len(self.values)
 
 
-def _rounded(ops: Operations, x: Values, dtype: np.dtype[Any]) -> Column:
+def rounded(ops: Operations, x: Values, dtype: np.dtype[Any]) -> Column:
     return Column(ops.cast(ops.cast(x, _SINGLE), _DOUBLE) if dtype == _SINGLE else x, dtype)
 
 
-def _as_half(ops: Operations, x: Values) -> Values:
+def as_half(ops: Operations, x: Values) -> Values:
     """Rounds to float16, by adding and taking away a number whose last place is float16's."""
     f, double = ops.apply, np.float64
     size = f(np.minimum, f(np.maximum, f(np.absolute, x), double(2**-14)), double(2**16))
@@ -318,15 +318,15 @@ def _flag(ops: Operations, condition: Values) -> Column:
     return Column(ops.where(condition, np.float64(1), np.float64(0)), np.dtype(bool))
 
 
-def _require(holds: object, complaint: str) -> None:
+def require(holds: object, complaint: str) -> None:
     if not holds:
         raise ValueError(complaint)
 
 
 def _require_array(array: NDArray[Any], dtype: type, *shape: int) -> None:
-    _require(array.dtype == dtype and array.shape == shape, "a table has the wrong type or size")
+    require(array.dtype == dtype and array.shape == shape, "a table has the wrong type or size")
 
 
 def _require_keys(keys: NDArray[Any], dtype: type) -> None:
     _require_array(keys, dtype, len(keys))
-    _require(len(np.unique(keys)) == len(keys), "a table has one key twice")
+    require(len(np.unique(keys)) == len(keys), "a table has one key twice")

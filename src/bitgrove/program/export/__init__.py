@@ -33,6 +33,7 @@ def export_model(
     triple: str | None = None,
 ) -> list[Path]:
     """Returns the paths of the files that it wrote. Nothing is written until all are made."""
+    trained.require_native("be exported")
     _check_arguments(folder, prefix, triple)
     _check_exportable(trained)
     options = options or Options()

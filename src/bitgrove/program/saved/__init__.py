@@ -81,6 +81,7 @@ def from_bytes(data: bytes) -> TrainedModel:
 
 
 def _pieces(model: TrainedModel) -> list[bytes | memoryview]:
+    model.require_native("be saved")
     encoder = Encoder()
     description = json.dumps(encoder.encode(model), separators=(",", ":")).encode()
     description += b" " * (-(_PREAMBLE.size + len(description)) % ALIGNMENT)

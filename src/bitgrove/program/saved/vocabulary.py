@@ -8,7 +8,7 @@ metadata `since`, which is the first version that has it.
 from typing import Any
 
 from bitgrove.forest import forest, formulas, link, shared_codes, trained
-from bitgrove.forest.preprocessing import Preprocessing, coders, steps
+from bitgrove.forest.preprocessing import Preprocessing, calculations, coders, projection, steps
 
 _VERSION_1: dict[str, Any] = {
     "model": trained.TrainedModel,
@@ -71,6 +71,12 @@ _VERSION_2: dict[str, Any] = {
     "interface": trained.Interface,
     "link.log": link.Log,
     "step.substitute": shared_codes.Substitute,
+    "operation": calculations.Operation,
+    "stairs": calculations.Stairs,
+    "step.by-precision": calculations.ByPrecision,
+    "step.calculation": calculations.Calculation,
+    "step.project": projection.Project,
+    "step.staircase": calculations.Staircase,
 }
 RECORDS = _VERSION_1 | _VERSION_2
 NAMES = {record: name for name, record in RECORDS.items()}

@@ -36,6 +36,8 @@ def share_inputs(
     library: str, members: Sequence[TrainedModel], inputs: Inputs
 ) -> tuple[TrainedModel, list[Formula]]:
     """The composite, as yet with no methods, and the columns that each member is given."""
+    for member in members:
+        member.require_native("be a member of another")
     members, every = [with_rounds(member, None) for member in members], tuple(range(inputs.width))
     columns = [tuple(map(int, own)) for own in inputs.columns or [every] * len(members)]
     for member, own in zip(members, columns, strict=True):

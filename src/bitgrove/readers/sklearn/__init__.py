@@ -73,3 +73,11 @@ def read_object(source: Any, read_inner: Callable[[Any], TrainedModel]) -> Train
             model = replace(reader(source), feature_names=feature_names(source))
             return with_steps(model, [], source) if has_own_encoder(source) else model
     raise UnsupportedError(f"scikit-learn's {type(source).__name__} is not a supported estimator")
+
+
+def unwrapped(source: Any) -> Any:
+    """The estimator to which any searches and frozen estimators hand their calls."""
+    for wrapper, attribute in _WRAPPERS.items():
+        if is_a(source, wrapper):
+            return unwrapped(getattr(source, attribute))
+    return source

@@ -1,4 +1,4 @@
-"""OneHotEncoder and OrdinalEncoder. All their options come down to one look-up for each column."""
+"""scikit-learn's encoders. All their options come down to one look-up for each column."""
 
 from typing import Any
 
@@ -41,9 +41,20 @@ def ordinal(encoder: Any, flow: Flow) -> None:
         # Integer types cut off fractions. Cast, below, rounds to float32.
         codes = codes.astype(encoder.dtype).astype(np.float64)
         steps = _look_up(encoder, flow, column, codes, encoder.unknown_value)
-        branches.append(flow.branch([column]).compute(*steps))
+        levels = np.append(codes, np.float64(encoder.unknown_value))
+        branches.append(flow.branch([column]).compute(*steps).with_levels(levels))
     flow.join(branches)
     flow.steps.append(Cast(np.dtype(encoder.dtype).name))
+
+
+def target(encoder: Any, flow: Flow) -> None:
+    means, branches = np.atleast_1d(encoder.target_mean_), []
+    for k, encodings in enumerate(encoder.encodings_):
+        column, class_ = divmod(k, len(means))
+        keys = flow.categories(column, plain_words(encoder.categories_[column]))
+        step = LookUp(keys, np.array(encodings, np.float64), float(means[class_]))
+        branches.append(flow.branch([column]).compute(step))
+    flow.join(branches)
 
 
 def has_own_encoder(estimator: Any) -> bool:
@@ -76,7 +87,7 @@ def _codes(encoder: Any, column: int) -> NDArray[np.float64]:
 def _look_up(
     encoder: Any, flow: Flow, column: int, codes: NDArray[np.float64], unknown: float
 ) -> tuple[Step, ...]:
-    keys = flow.numbers(column, plain_words(encoder.categories_[column]))
+    keys = flow.categories(column, plain_words(encoder.categories_[column]))
     if encoder.handle_unknown != "error":
         return (LookUp(keys, codes, float(unknown)),)
     complaint = f"{flow.name(column)} has a category that {type(encoder).__name__} has not seen"
