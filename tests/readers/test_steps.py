@@ -17,7 +17,7 @@ from sklearn.decomposition import NMF, PCA, TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingRegressor, VotingRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
@@ -132,6 +132,31 @@ def test_steps_whose_last_bit_depends_on_the_machine(make, dtype):
     tolerance = 8 * np.finfo(dtype).eps
     expected = pipeline[:-1].transform(X)
     assert_allclose(features_of(pipeline, X)[1], expected, 0, tolerance * abs(expected).max())
+
+
+def random_step(rng, depth):
+    if depth and rng.random() < 0.6:
+        combine = make_pipeline if rng.random() < 0.6 else make_union
+        return combine(random_step(rng, depth - 1), random_step(rng, depth - 1))
+    leaves = [
+        F(lambda X: np.log1p(abs(X))),
+        F(lambda X: np.exp(-X.clip(-9, 9))),
+        p.Binarizer(threshold=0.4),
+        p.KBinsDiscretizer(20, encode="ordinal", strategy="uniform"),
+        p.MinMaxScaler(),
+        p.PowerTransformer(),
+        p.RobustScaler(),
+        SimpleImputer(),
+    ]
+    return leaves[rng.integers(len(leaves))]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_nestings_reach_the_same_leaves(seed):
+    X = ROWS[:, :2].astype(np.float32 if seed % 3 else np.float64)
+    pipeline = fitted(random_step(np.random.default_rng(seed), 3), X=X)
+    trained, features = features_of(pipeline, X)
+    assert_array_equal(raw_scores(trained.forest, features).ravel(), pipeline.predict(X))
 
 
 def test_a_curve_before_members():
