@@ -386,6 +386,11 @@ def walk(
     return order
 
 
+def within_stage(roots: Iterable[Node]) -> list[Node]:
+    """What the roots reach without looking inside a forest's scores or staged columns."""
+    return walk(roots, lambda node: () if isinstance(node, Score | Staged) else node.operands)
+
+
 def rewrite(graph: Graph, rule: Callable[[Node], Node]) -> Graph:
     """Applies `rule` to each node once its operands are done. What is left unused drops out."""
     done: dict[Node, Node] = {}

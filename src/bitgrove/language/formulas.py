@@ -26,6 +26,7 @@ from bitgrove.language.terms import FLOAT, Term
 
 _SINGLE = np.dtype(np.float32)
 _UNROLLED = 8  # the most columns that are added up or compared with code for each
+_UNROLLED_NODES = 240  # the terms of a sum that take more than this are staged, and so rolled
 _NOT_FINITE = "a linear model was given a missing or infinite value; impute it in the Pipeline"
 _ACROSS_COLUMNS = (
     *(steps.Softmax, steps.ArgMax, steps.SectionArgMax),
@@ -202,10 +203,13 @@ class _Tracer:
     def _total(self, parts: Sequence[Sequence[g.Node]]) -> list[g.Node]:
         dtype = np.result_type(*{x.dtype for part in parts for x in part})
         terms = [[self._cast(x, dtype) for x in each] for each in zip(*parts, strict=True)]
-        if len(parts) <= _UNROLLED:
+        flat = [x for each in terms for x in each]
+        is_light = len(parts) == 1 or len(g.within_stage(flat)) <= _UNROLLED_NODES
+        if len(parts) <= _UNROLLED and is_light:
             return [*map(self._in_order, terms)]
-        array = self._array([x for each in terms for x in each])
-        places = np.arange(len(terms) * len(parts)).reshape(len(terms), len(parts))
+        array, places = self._array(flat), np.arange(len(flat)).reshape(len(terms), len(parts))
+        if len(parts) <= _UNROLLED:
+            return [self._in_order([g.pick(array, at) for at in own]) for own in places.tolist()]
         return self._columns_of(_reduced("sum", self._along(array, _table(places))))
 
     def _linear(

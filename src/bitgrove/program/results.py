@@ -66,7 +66,7 @@ class Assembler:
 
 def _answer(method: Method, buffer: Buffer) -> Any:
     """Labels that no array on a device can hold bring the answer to the host."""
-    if isinstance(buffer, np.ndarray) or method.labels is not None:
+    if isinstance(buffer, np.ndarray) or method.labels is not None or method.flat_sections:
         return method.finish(_on_host(buffer))
     return buffer.split(method.sections) if method.sections else buffer.transposed()
 

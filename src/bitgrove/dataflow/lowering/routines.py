@@ -162,5 +162,5 @@ class RoutineWriter:
 
 
 def reads_host_table(node: g.Node) -> bool:
-    read = g.walk(node.operands, lambda x: () if isinstance(x, g.Score | g.Staged) else x.operands)
+    read = g.within_stage(node.operands)
     return any(isinstance(x, g.Read) and not x.source.is_on_device for x in read)

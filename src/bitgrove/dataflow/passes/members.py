@@ -39,8 +39,8 @@ def share_reads(graph: g.Graph, context: Context) -> g.Graph:
     stages = [node for node in graph.nodes if isinstance(node, g.Score | g.Staged)]
     users = g.users(graph)
     for read in [node for node in users if isinstance(node, g.Read)]:
-        readers = [stage for stage in stages if read in _within_stage(stage.operands)]
-        if len(readers) < 2 and read not in _within_stage(graph.outputs):
+        readers = [stage for stage in stages if read in g.within_stage(stage.operands)]
+        if len(readers) < 2 and read not in g.within_stage(graph.outputs):
             continue
         used = sorted({_position(pick) for pick in users[read]})
         axes = (*read.rows, Axis("read", size=len(used), in_code=False))
@@ -49,10 +49,6 @@ def share_reads(graph: g.Graph, context: Context) -> g.Graph:
         graph = _with_outputs(graph, {read: {k: g.pick(staged, n) for n, k in enumerate(used)}})
         context.counters["readers"] += len(readers)
     return graph
-
-
-def _within_stage(roots: Sequence[g.Node]) -> list[g.Node]:
-    return g.walk(roots, lambda x: () if isinstance(x, g.Score | g.Staged) else x.operands)
 
 
 def _is_member(node: g.Node) -> bool:
