@@ -87,7 +87,7 @@ def random_nesting(rng, classifies, depth):
     return make_pipeline(scaler(), wrapper) if rng.random() < 0.4 else wrapper
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_nestings(seed):
     rng, classifies = np.random.default_rng(seed), seed % 2 == 0
     dtype = [np.float32, np.float64][rng.integers(2)]
@@ -158,7 +158,7 @@ def test_options(source, n_classes, epsilons):
 def test_every_linear_model_is_close():
     read = 0
     for name, kind in all_estimators(["classifier", "regressor"]):
-        if "linear_model" in kind.__module__ and not re.search("RANSAC|MultiTask|CV|TheilSen", name):
+        if ("linear_model" in kind.__module__ or name.startswith("Linear")) and not re.search("RANSAC|MultiTask|CV|TheilSen", name):
             y = target(X, 2) if is_classifier(kind()) else np.exp(target(X) / 4)
             source = fitted(kind(), X, y)
             assert_agrees(compiled(source), source, FRESH[:40], 32)

@@ -27,6 +27,7 @@ class Inputs:
     names: tuple[str, ...] | None = None
     columns: Sequence[Sequence[int]] | None = None  # those of each member, if not all in order
     as_array: bool = False  # whether a frame becomes one array before members see it
+    is_passed_on: bool = False  # whether a later member is given all of its columns too
 
     def spell(self, column: int) -> str:
         return f"column {column if self.names is None else repr(self.names[column])}"
@@ -45,9 +46,14 @@ def share_inputs(
         if member.n_inputs != len(own) and not is_narrow:
             raise ModelError(f"a member takes {member.n_inputs} columns, and is given {len(own)}")
     columns = [own[: member.n_inputs] for member, own in zip(members, columns, strict=True)]
-    are_single = members and all(map(_reads_float32, members))
+    are_single = members and all(map(_reads_float32, members)) and not inputs.is_passed_on
     forest = without_trees(inputs.width, _SINGLE if are_single else _DOUBLE)
-    model = TrainedModel(library, forest, {}, _common_rules(members), feature_names=inputs.names)
+    rules = _common_rules(members)
+    if any(" " in name for name in inputs.names or ()):
+        rules = replace(rules, names_lose_spaces=False)
+    if inputs.is_passed_on:  # a sparse table would make the members' answers sparse too
+        rules = replace(rules, absent=None, integers_as_float32=False)
+    model = TrainedModel(library, forest, {}, rules, feature_names=inputs.names)
 
     if all(own == every for own in columns) and _have_same_lists(members):
         model, coders = _with_lists_of(model, members), dict[int, Coder]()
@@ -59,7 +65,8 @@ def share_inputs(
             model = replace(model, forest=forest, rules=_by_value(model.rules))
 
     needed = sorted({own[at] for m, own in zip(members, columns, strict=True) for at in _needed(m)})
-    if coders or (len(needed) < inputs.width and any(m.preprocessing for m in members)):
+    drops_some = len(needed) < inputs.width and any(member.preprocessing for member in members)
+    if coders or (drops_some and not inputs.is_passed_on):
         preprocessing = Preprocessing(inputs.width, (Join((Branch(tuple(needed)),)),), coders)
         forest, places = without_trees(len(needed), _DOUBLE), {at: k for k, at in enumerate(needed)}
         model = replace(model, forest=forest, preprocessing=preprocessing)

@@ -64,18 +64,15 @@ def read_stacking(source: Any, read: Read) -> TrainedModel:
     if (source.passthrough and is_bound) or (final.preprocessing and final.preprocessing.coders):
         raise UnsupportedError(
             f"the final estimator of a {type(source).__name__} must be given only numbers; with "
-            "passthrough=True, encode and drop columns in a Pipeline around it"
+            "passthrough=True, encode columns in a Pipeline around it"
         )
-    if source.passthrough:  # a sparse table would make the members' answers sparse too
-        c.model = replace(c.model, rules=replace(c.model.rules, absent=None))
-        c.model = replace(c.model, forest=replace(c.model.forest, feature_type=np.dtype(float)))
-    else:
+    if not source.passthrough:  # its columns are dense, whatever the table is
         final = replace(final, rules=replace(final.rules, absent=0.0))
     given = Beside((*answers, *[Features()] * source.passthrough))
     methods = c.handed_on(last := c.add(unbound(final), given))
     if classes is not None:  # the final estimator was fitted on class numbers
-        methods["predict"] = replace(methods["predict"], labels=classes[c.labels(last)])
-        methods["predict"] = replace(methods["predict"], row_shape=())
+        labels = classes[c.labels(last)]
+        methods["predict"] = replace(methods["predict"], row_shape=(), labels=labels)
     weights = getattr(source.final_estimator_, "coef_", None)
     if not final.members and final.is_composite and weights is not None:
         # On float32 answers, scikit-learn's linear models stay in float32.

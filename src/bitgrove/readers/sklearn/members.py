@@ -21,7 +21,6 @@ def composite_of(
     width = getattr(source, "n_features_in_", None) or members[0].n_inputs
     names = feature_names(source)
     if members and columns is None and members[0].n_inputs == width:
-        names = members[0].feature_names or names
-    if names and any(member.rules.names_lose_spaces for member in members):
-        names = tuple(name.replace(" ", "_") for name in names)
-    return Composite("sklearn", members, Inputs(int(width), names, columns, as_array))
+        names = names or members[0].feature_names
+    inputs = Inputs(int(width), names, columns, as_array, getattr(source, "passthrough", False))
+    return Composite("sklearn", members, inputs)
