@@ -29,7 +29,10 @@ def tree():
 
 @pytest.fixture(scope="module")
 def source():
-    members = [("bag", BaggingClassifier(tree(), 9, random_state=0)), ("xgb", XGBClassifier(n_estimators=2, n_jobs=1))]
+    members = [
+        ("bag", BaggingClassifier(tree(), 9, random_state=0)),
+        ("xgb", XGBClassifier(n_estimators=2, n_jobs=1)),
+    ]
     return StackingClassifier(members, tree(), cv=2).fit(X, Y)
 
 
@@ -51,9 +54,14 @@ def test_in_a_kernel_on_lists(source, model):
     def best(groups):
         return model.predict_proba([groups.x, groups.y, groups.z, 0.5]).take(1).max()
 
-    groups = [[dict(zip("xyz", row, strict=False)) for row in part.tolist()] for part in np.split(X, [3, 40])]
+    groups = [
+        [dict(zip("xyz", row, strict=False)) for row in part.tolist()]
+        for part in np.split(X, [3, 40])
+    ]
     expected = source.predict_proba(np.c_[X[:, :3], np.full(len(X), 0.5)])[:, 1]
-    np.testing.assert_array_equal(best(groups), [part.max() for part in np.split(expected, [3, 40])])
+    np.testing.assert_array_equal(
+        best(groups), [part.max() for part in np.split(expected, [3, 40])]
+    )
 
 
 def test_export(source, model, tmp_path):

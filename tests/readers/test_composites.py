@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import scipy.sparse
 from catboost import CatBoostClassifier
-from tests.readers.composites import assert_agrees, assert_same, fitted, frame, numbers, target
 from sklearn import ensemble, linear_model
 from sklearn import preprocessing as p
 from sklearn.base import MetaEstimatorMixin, is_classifier
@@ -26,6 +25,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import bitgrove as bg
 from bitgrove import errors, readers
 from bitgrove.program import saved
+from tests.readers.composites import assert_agrees, assert_same, fitted, frame, numbers, target
 
 X, FRESH = numbers(), numbers(600, seed=1)
 # One strategy lets all these models share a few traversals, which are most of the time to compile.
@@ -56,7 +56,9 @@ def named(*members):
 
 def encoded(estimator, **options):
     words = p.OneHotEncoder(handle_unknown="ignore"), ["tree"]
-    return make_pipeline(make_column_transformer(words, ("passthrough", ["a"]), **options), estimator)
+    return make_pipeline(
+        make_column_transformer(words, ("passthrough", ["a"]), **options), estimator
+    )
 
 
 def random_nesting(rng, classifies, depth):
@@ -70,7 +72,9 @@ def random_nesting(rng, classifies, depth):
     if classifies:
         wrappers = [
             lambda: CalibratedClassifierCV(inner(), method="isotonic", cv=2),
-            lambda: ensemble.VotingClassifier(named(inner(), inner()), voting="soft", weights=weights),
+            lambda: ensemble.VotingClassifier(
+                named(inner(), inner()), voting="soft", weights=weights
+            ),
             lambda: ensemble.StackingClassifier(named(inner()), inner(), cv=2, passthrough=True),
             lambda: ensemble.BaggingClassifier(inner(), 2, max_features=0.8, random_state=0),
             lambda: OneVsRestClassifier(inner()),
@@ -93,7 +97,11 @@ def test_random_nestings(seed):
     dtype = [np.float32, np.float64][rng.integers(2)]
     y = np.array(["no", "yes"])[target(X, 2)] if classifies else target(X)
     source = random_nesting(rng, classifies, 2)
-    source = fitted(ensemble.VotingClassifier(named(source), voting="soft") if classifies else source, X.astype(dtype), y)
+    source = fitted(
+        ensemble.VotingClassifier(named(source), voting="soft") if classifies else source,
+        X.astype(dtype),
+        y,
+    )
     assert_agrees(compiled(source), source, np.vstack([X, FRESH]).astype(dtype))
 
 
@@ -134,7 +142,13 @@ def test_every_meta_estimator_is_exact_or_refused_and_the_manual_says_which(kind
         (CalibratedClassifierCV(tree(), method="sigmoid", cv=2), 9, 0),
         (CalibratedClassifierCV(tree(), method="temperature", cv=2), 2, 8),
         (CalibratedClassifierCV(lightgbm(), method="temperature", ensemble=False, cv=2), 3, 8),
-        (FixedThresholdClassifier(lightgbm(), threshold=0.1, pos_label=0, response_method="decision_function"), 2, 8),
+        (
+            FixedThresholdClassifier(
+                lightgbm(), threshold=0.1, pos_label=0, response_method="decision_function"
+            ),
+            2,
+            8,
+        ),
         (TunedThresholdClassifierCV(xgboost(), cv=2), 2, 0),
         (ensemble.VotingClassifier(named(xgboost(), "drop", tree()), weights=[1, 5, 1]), 3, 0),
         (ensemble.BaggingClassifier(tree(), 12, max_samples=5, random_state=0), 4, 0),
@@ -143,9 +157,24 @@ def test_every_meta_estimator_is_exact_or_refused_and_the_manual_says_which(kind
         (ensemble.AdaBoostRegressor(n_estimators=12, random_state=0), 0, 0),
         (OneVsRestClassifier(tree()), 9, 0),
         (RFE(xgboost(), n_features_to_select=2), 3, 0),
-        (TransformedTargetRegressor(xgboost(False), func=np.arcsinh, inverse_func=lambda y: (np.exp(y) - np.exp(-y)) / 2, check_inverse=False), 0, 8),
+        (
+            TransformedTargetRegressor(
+                xgboost(False),
+                func=np.arcsinh,
+                inverse_func=lambda y: (np.exp(y) - np.exp(-y)) / 2,
+                check_inverse=False,
+            ),
+            0,
+            8,
+        ),
         (TransformedTargetRegressor(tree(False), transformer=p.PowerTransformer()), 0, 8),
-        (TransformedTargetRegressor(tree(False), transformer=p.QuantileTransformer(n_quantiles=20)), 0, 0),
+        (
+            TransformedTargetRegressor(
+                tree(False), transformer=p.QuantileTransformer(n_quantiles=20)
+            ),
+            0,
+            0,
+        ),
         (make_pipeline(p.PolynomialFeatures(), linear_model.LogisticRegression()), 3, 32),
     ],
     ids=lambda value: type(value).__name__ if hasattr(value, "fit") else "",
@@ -155,10 +184,13 @@ def test_options(source, n_classes, epsilons):
     assert_agrees(compiled(source), source, FRESH, epsilons)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_every_linear_model_is_close():
     read = 0
     for name, kind in all_estimators(["classifier", "regressor"]):
-        if ("linear_model" in kind.__module__ or name.startswith("Linear")) and not re.search("RANSAC|MultiTask|CV|TheilSen", name):
+        if ("linear_model" in kind.__module__ or name.startswith("Linear")) and not re.search(
+            "RANSAC|MultiTask|CV|TheilSen", name
+        ):
             y = target(X, 2) if is_classifier(kind()) else np.exp(target(X) / 4)
             source = fitted(kind(), X, y)
             assert_agrees(compiled(source), source, FRESH[:40], 32)
@@ -187,7 +219,9 @@ def test_folds_that_met_different_categories_share_one_table():
 
 def test_each_library_gets_its_own_codes():
     table, fresh = (each.astype({"tree": "category"}) for each in (frame(), frame(300, seed=1)))
-    catboost = CatBoostClassifier(3, depth=2, cat_features=("tree",), verbose=0, thread_count=1, allow_writing_files=False)
+    catboost = CatBoostClassifier(
+        3, depth=2, cat_features=("tree",), verbose=0, thread_count=1, allow_writing_files=False
+    )
     members = named(lightgbm(), xgboost(enable_categorical=True), catboost, encoded(tree()))
     source = fitted(ensemble.VotingClassifier(members, voting="soft"), table, target(table, 2))
     model = compiled(source)
@@ -213,7 +247,9 @@ def test_sparse_input_needs_members_that_read_it_alike():
 
 def test_a_cv_booster_gives_a_list_and_blends():
     parameters = {"objective": "binary", "verbose": -1, "num_threads": 1}
-    folds = lgb.cv(parameters, lgb.Dataset(X, target(X, 2)), 3, nfold=2, return_cvbooster=True)["cvbooster"]
+    folds = lgb.cv(parameters, lgb.Dataset(X, target(X, 2)), 3, nfold=2, return_cvbooster=True)[
+        "cvbooster"
+    ]
     assert_same(compiled(folds).predict(FRESH), folds.predict(FRESH))
     assert_same(compiled(bg.blend(folds)).predict(FRESH), np.mean(folds.predict(FRESH), axis=0))
 

@@ -89,6 +89,11 @@ def with_staircases(model: TrainedModel) -> TrainedModel:
     return replace(model, preprocessing=replace(steps, steps=tabulated))
 
 
+def as_calculations(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """For steps whose results no tree tests."""
+    return _replaced(steps, lambda curve: curve.calculation)
+
+
 def _record(
     model: TrainedModel,
     recorder: "_Recorder",

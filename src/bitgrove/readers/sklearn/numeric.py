@@ -27,7 +27,7 @@ from bitgrove.readers.sklearn.expressions import (
 )
 from bitgrove.readers.sklearn.flow import Flow
 
-_BOUNDS_THRESHOLD = 1e-7  # QuantileTransformer's
+BOUNDS_THRESHOLD = 1e-7  # QuantileTransformer's
 _FIRST_TO_CENTRE_LAST = (1, 5)  # before it, PCA centred dense rows and then projected them
 
 
@@ -98,7 +98,7 @@ def quantile_transformer(source: Any, flow: Flow) -> None:
     pairs = zip(xs, source.quantiles_.T, strict=True)
     ranks = [_rank(x, quantiles, source.references_, is_normal) for x, quantiles in pairs]
     if is_normal:
-        least = _BOUNDS_THRESHOLD - np.spacing(1)
+        least = BOUNDS_THRESHOLD - np.spacing(1)
         ranks = [normal.quantile(rank, least).like(rank) for rank in ranks]
     flow.compute(calculation(xs, ranks))
 
@@ -109,8 +109,8 @@ def _rank(x: Any, quantiles: NDArray[Any], references: NDArray[Any], is_normal: 
     upward = tabulated("interp", x, quantiles, references)
     downward = tabulated("interp", -x, -quantiles[::-1], -references[::-1])
     low, high = quantiles[0], quantiles[-1]
-    is_low = x - _BOUNDS_THRESHOLD < low if is_normal else x == low
-    is_high = x + _BOUNDS_THRESHOLD > high if is_normal else x == high
+    is_low = x - BOUNDS_THRESHOLD < low if is_normal else x == low
+    is_high = x + BOUNDS_THRESHOLD > high if is_normal else x == high
     rank = where(is_low, 0, where(is_high, 1, 0.5 * (upward - downward)))
     return where(x != x, x, rank.like(x))
 

@@ -10,11 +10,11 @@ from bitgrove.readers.sklearn.attributes import version
 from bitgrove.readers.sklearn.flow import Flow
 
 AS_FLOATS = Unify(integers="float64")
-_FIRST_TO_ROUND_ITS_MEANS = (1, 8)  # before it, StandardScaler met float32 data in float64
+FIRST_TO_ROUND_ITS_MEANS = (1, 8)  # before it, StandardScaler met float32 data in float64
 
 
 def standard(scaler: Any, flow: Flow) -> None:
-    rounded = version() >= _FIRST_TO_ROUND_ITS_MEANS
+    rounded = version() >= FIRST_TO_ROUND_ITS_MEANS
     _centre_and_divide(scaler, flow, scaler.mean_ if scaler.with_mean else None, rounded)
 
 
