@@ -27,7 +27,7 @@ def own_library(workload: Workload) -> Predict:
 def onedal(workload: Workload) -> Predict | None:
     import daal4py
 
-    if workload.library == "sklearn" or workload.name == "lgb-flights":  # it has no categories
+    if workload.library == "sklearn" or workload.has_categories:
         return None
     daal4py.daalinit(1)
     converted = daal4py.mb.convert_model(workload.model)
@@ -38,7 +38,7 @@ def lignum(workload: Workload) -> Predict | None:
     """Its own tuner chooses between its interpreter and trees that it compiles with gcc."""
     import lignum
 
-    if workload.library == "sklearn":
+    if workload.library == "sklearn" or (workload.library == "catboost" and workload.has_categories):
         return None
     engine, compiled = lignum.load(str(workload.file())), CACHE / f"{workload.name}-lignum.so"
     if workload.library != "catboost":
@@ -50,9 +50,11 @@ def lignum(workload: Workload) -> Predict | None:
     return partial(engine.predict, n_jobs=1)
 
 
-def onnx_runtime(workload: Workload) -> Predict:
+def onnx_runtime(workload: Workload) -> Predict | None:
     import onnxruntime
 
+    if workload.library == "catboost" and workload.has_categories:  # it cannot be exported
+        return None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(_as_onnx(workload), options)

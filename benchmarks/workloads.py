@@ -22,7 +22,11 @@ class Workload:
     name: str
     library: str
     model: Any  # a Booster, a CatBoost model or a scikit-learn estimator
-    rows: np.ndarray  # float32, in C order, and not among those that it was trained on
+    rows: np.ndarray  # float32 or int32, in C order, and not among those that it was trained on
+
+    @property
+    def has_categories(self) -> bool:
+        return RECIPES[self.name][1] in (flights, whole_flights)
 
     def file(self) -> Path:
         """The model as its library saves it."""
@@ -71,10 +75,18 @@ def flights(rng: np.random.Generator) -> Data:
     return np.column_stack([*codes, numbers]).astype(np.float32), trips.arr_delay.to_numpy() > 15
 
 
+def whole_flights(rng: np.random.Generator) -> Data:
+    """As integers, which is how CatBoost takes categories in a matrix."""
+    x, y = flights(rng)
+    return np.nan_to_num(x[: 2 * ROWS], nan=-1).astype(np.int32), y[: 2 * ROWS].astype(float)
+
+
 def _xgboost(x: np.ndarray, y: np.ndarray, rounds: int, **settings: Any) -> Any:
     import xgboost
 
-    return xgboost.train({"learning_rate": 0.05, **settings}, xgboost.DMatrix(x, y), rounds)
+    is_ranker = settings.get("objective", "").startswith("rank:")
+    data = xgboost.DMatrix(x, y, qid=np.arange(len(x)) // 20 if is_ranker else None)
+    return xgboost.train({"learning_rate": 0.05, **settings}, data, rounds)
 
 
 def _lightgbm(x: np.ndarray, y: np.ndarray, rounds: int, codes: int = 0, **settings: Any) -> Any:
@@ -120,9 +132,25 @@ OTHER_SHAPES: dict[str, Recipe] = {
     "xgb-d8": ("xgboost", Synthetic(50_000, 40), 200, {"max_depth": 8}),
     "lgb-63": ("lightgbm", Synthetic(20_000, 300), 300, {"num_leaves": 63}),
     "cat-d9": ("catboost", Synthetic(20_000, 50), 300, {"depth": 9}),
+    "cat-d8": ("catboost", Synthetic(20_000, 30), 500, {"depth": 8}),
+    "cat-flights": ("catboost", whole_flights, 300, {"cat_features": [0, 1, 2]}),
+    "xgb-ranker": ("xgboost", Synthetic(20_000, 60, 5), 2000, {"objective": "rank:ndcg"}),
     "rf-d12": ("sklearn", Synthetic(20_000, 30), 100, {"max_depth": 12, "max_features": 0.3}),
 }
-RECIPES = HEADLINE | OTHER_SHAPES
+# Further kinds, for `calibrate`, which leaves the headline models out.
+CALIBRATION: dict[str, Recipe] = {
+    "xgb-d5-wide": ("xgboost", Synthetic(5_000, 400, missing=0.1), 60, {"max_depth": 5}),
+    "xgb-4class": (
+        "xgboost",
+        Synthetic(20_000, 20, 4),
+        80,
+        {"objective": "multi:softprob", "num_class": 4, "max_depth": 7},
+    ),
+    "lgb-15-sets": ("lightgbm", flights, 200, {"num_leaves": 15, "codes": 5}),
+    "lgb-200": ("lightgbm", Synthetic(30_000, 50), 300, {"num_leaves": 200}),
+    "rf-full": ("sklearn", Synthetic(20_000, 12), 40, {"max_features": 0.3}),
+}
+RECIPES = HEADLINE | OTHER_SHAPES | CALIBRATION
 
 
 def load(name: str) -> Workload:
@@ -132,5 +160,6 @@ def load(name: str) -> Workload:
         x, y = make_data(np.random.default_rng(zlib.crc32(name.encode())))
         model = TRAINERS[library](x[ROWS:], y[ROWS:], rounds, **settings)
         CACHE.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps((model, np.array(x[:ROWS], np.float32, order="C"))))
+        rows = np.array(x[:ROWS], x.dtype if x.dtype.kind == "i" else np.float32, order="C")
+        path.write_bytes(pickle.dumps((model, rows)))
     return Workload(name, library, *pickle.loads(path.read_bytes()))

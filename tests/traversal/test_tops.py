@@ -39,6 +39,7 @@ def assert_agrees(forest, rows, **options):
         (Crossing.SYMMETRIC, 6, {"shape": "symmetric", "depth": 6, **SETS}),
         (Crossing.SYMMETRIC, 6, {"shape": "symmetric", "depth": 6, "trees": 99, "features": 900}),
         (Crossing.LISTED, 7, {"leaves": 128, "single_leaves": 0.2, **SETS}),
+        (Crossing.LISTED, 8, {"leaves": 256, "splits": tuple(Split), "trees": 70}),
         (Crossing.LISTED, 4, {"leaves": 60, "features": 900, "trees": 40}),
     ],
 )

@@ -23,7 +23,9 @@ class Plan:
 
     @cached_property
     def cost(self) -> Cost:
-        return Cost(self.block_rows, *self.strategy.cycles(self.block_rows))
+        strategy, rows = self.strategy, self.block_rows
+        per_block, per_row = map(strategy.analysis.price, strategy.steps(rows))
+        return Cost(rows, per_block, per_row, strategy.vector_rows(rows))
 
     @cached_property
     def traversal(self) -> Traversal:

@@ -11,6 +11,7 @@ from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import Type
 from bitgrove.options import MIN_BLOCK_ROWS
 from bitgrove.traversal.parameters import Tables
+from bitgrove.traversal.prices import ESTIMATES, Steps
 from bitgrove.traversal.shapes import Shapes
 from bitgrove.traversal.splits import Splits
 from bitgrove.traversal.traversal import Layout
@@ -41,14 +42,22 @@ class ForestAnalysis:
         columns = len(self.splits.features) * self.splits.column_type.size
         return columns + self.forest.n_groups * self.score_type.size
 
-    def step_cycles(self, node_bytes: float) -> float:
-        """Of one step down linked nodes that are spread over this much memory."""
-        misses = np.log2(max(1, node_bytes / self.machine.l2_bytes))
-        format = self.linked.format
-        return float(5 + 3 * format.has_sets + 6 * format.has_hashed_sets + misses)
+    def price(self, steps: Steps) -> float:
+        """In cycles."""
+        measured = self.machine.prices
+        return float(sum(n * measured.get(kind, ESTIMATES[kind]) for kind, n in steps.items()))
+
+    @property
+    def step_weight(self) -> float:
+        """Of a step down this forest's linked nodes, against one that tests no set."""
+        return 1 + 0.6 * self.linked.format.has_sets + 1.2 * self.linked.format.has_hashed_sets
+
+    def misses(self, bytes: float) -> float:
+        """How many times this much memory must be halved to fit the L2 cache."""
+        return float(np.log2(max(1, bytes / self.machine.l2_bytes)))
 
     @cached_property
-    def steps(self) -> float:
+    def path_nodes(self) -> float:
         """How many nodes a row is likely to meet, if rows spread evenly over each tree's leaves."""
         shapes = self.shapes
         leaves = ~shapes.inner
@@ -76,9 +85,13 @@ class Strategy(ABC):
         """Whether the offsets in its tables reach all of such a block."""
         return True
 
+    def vector_rows(self, block_rows: int) -> int:
+        """How many rows cost as little as one."""
+        return 1
+
     @abstractmethod
-    def cycles(self, block_rows: int) -> tuple[float, float]:
-        """A rough cost for each block, however few its rows, and for each row."""
+    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
+        """The work for each block, however few its rows, and for each row."""
 
     @abstractmethod
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:

@@ -45,9 +45,11 @@ class Cost(NamedTuple):
     block_rows: int = 1
     per_block: float = 0
     per_row: float = 0
+    vector_rows: int = 1  # rows are paid for in multiples of this
 
     def cycles(self, rows: int) -> float:
-        return -(-rows // self.block_rows) * self.per_block + rows * self.per_row
+        paid_rows = rows + -rows % self.vector_rows
+        return -(-rows // self.block_rows) * self.per_block + paid_rows * self.per_row
 
     def threads(self, rows: int, most: int) -> int:
         return max(1, min(most, int(self.cycles(rows) / _THREAD_CYCLES)))

@@ -17,7 +17,7 @@ class _Hoister(Rewriter):
         super().__init__()
         self.counters = context.counters
         self.aliases = Aliases(function)
-        self.most_loads = 2 * context.machine.vector_registers
+        self.registers = context.machine.vector_registers
 
     def region(self, region: ir.Region) -> ir.Region:
         # Nothing is replaced, so a region without loops stays as it is.
@@ -61,7 +61,12 @@ class _Hoister(Rewriter):
         self.emit_after(guarded, with_regions(loop, [with_nodes(loop.body, staying)]))
 
     def would_spill(self, loop: ir.For | ir.While) -> bool:
-        """Far more invariant loads than registers would only be copied to the stack."""
-        defined = {*loop.body.params, *(r for node in loop.body.nodes for r in node.results)}
-        loads = (node for node in loop.body.nodes if type(node) is ir.Load)
-        return sum(defined.isdisjoint(load.operands) for load in loads) > self.most_loads
+        """More invariant loads than registers would only be copied to the stack."""
+        varying, loads = set(loop.body.params), list[ir.Value]()
+        for node in loop.body.nodes:
+            if not varying.isdisjoint(node.operands) or type(node) not in (*_PURE, ir.Load):
+                varying.update(node.results)
+            elif type(node) is ir.Load:
+                loads.append(node.result)
+        vectors = sum(load.type.is_vector for load in loads)
+        return vectors > self.registers or len(loads) > 2 * self.registers

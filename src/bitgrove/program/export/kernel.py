@@ -124,9 +124,10 @@ def _cheapest(b: Builder, choices: Sequence[Sequence[Plan]], rows: Expr) -> Expr
     best, least = b.const(0), b.const(np.inf, F64)
     for position, plans in enumerate(choices):
         cycles = b.const(0.0, F64)
-        for block_rows, per_block, per_row in (plan.cost for plan in plans):
+        for block_rows, per_block, per_row, vector_rows in (plan.cost for plan in plans):
             blocks = (rows + (block_rows - 1)) // block_rows
-            cycles += blocks.to(F64) * float(per_block) + rows.to(F64) * float(per_row)
+            paid_rows = rows + (vector_rows - 1) & -vector_rows
+            cycles += blocks.to(F64) * float(per_block) + paid_rows.to(F64) * float(per_row)
         better = cycles < least
         best, least = b.select(better, position, best), b.select(better, cycles, least)
     return best

@@ -4,8 +4,10 @@ Code uses exactly the instructions of one `Level`, and is only scheduled for the
 the instructions that it needs are known, and can be checked before it runs.
 """
 
+import json
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from bitgrove.errors import OptionError
 from bitgrove.loops.machine import Machine
@@ -49,6 +51,7 @@ AVX512 = Level(
         byte_table=128,
         word_table=128,
         double_table=64,
+        narrowest_permute=2,
         compress=True,
         masked_lane=1,
         l2_bytes=1 << 20,
@@ -58,7 +61,7 @@ AVX512_VBMI = Level(
     "x86_64",
     "x86-64-v4",
     _features("avx512vbmi", AVX512),
-    replace(AVX512.machine, name="avx512-vbmi", byte_table=256),
+    replace(AVX512.machine, name="avx512-vbmi", byte_table=256, narrowest_permute=1),
     "+avx512vbmi",
 )
 NEON = Level(
@@ -120,7 +123,7 @@ def host_cpu() -> Cpu:
     for candidate in _NAMES:
         if candidate.architecture == architecture and candidate.features <= host.features:
             level = candidate
-    return Cpu(host.name, host.triple, level, level.machine)
+    return Cpu(host.name, host.triple, level, _priced(level.machine))
 
 
 def find_cpu(name: str | None = None, triple: str | None = None) -> Cpu:
@@ -138,7 +141,14 @@ def find_cpu(name: str | None = None, triple: str | None = None) -> Cpu:
     triple = triple or f"{level.architecture}-{host.triple.partition('-')[2]}"
     if _architecture(triple) != level.architecture:
         raise OptionError(f"{name} is an {level.architecture} CPU, which does not match {triple}")
-    return Cpu(name, triple, level, level.machine)
+    return Cpu(name, triple, level, _priced(level.machine))
+
+
+@cache
+def _priced(machine: Machine) -> Machine:
+    """With the prices that `benchmarks/calibrate.py` measured, if it has run on this level."""
+    measured = json.loads(Path(__file__).with_name("prices.json").read_bytes())
+    return replace(machine, prices=measured.get(machine.name, {}))
 
 
 def _architecture(triple: str) -> str:

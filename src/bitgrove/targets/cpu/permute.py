@@ -56,6 +56,7 @@ def _tbl(registers: int) -> Callable[[Writer, Pieces, Reg], Reg]:
 
 _AVX512 = [
     PermuteInstruction(U8, 16, 64, _pshufb("avx512.pshuf.b.512")),
+    PermuteInstruction(U16, 64, 64, _vpermi2("hi")),
     PermuteInstruction(F32, 32, 64, _vpermi2("ps")),
     PermuteInstruction(F64, 16, 64, _vpermi2("pd")),
 ]

@@ -1,1 +1,1 @@
-"""The lanes strategy, for a few rows: one row at a time, with a *tree* in each byte lane."""
+"""The lanes strategy, for a few rows: a *tree* in each byte lane."""

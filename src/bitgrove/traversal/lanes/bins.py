@@ -15,9 +15,8 @@ FAN = 16  # a bin is found in one or two comparisons with this many limits each
 BIAS = 128  # bins and ranks are stored less this, as only signed bytes compare everywhere
 
 
-def bin_keys(work: Work, keys: Array, size: int) -> Expr:
-    b, tables = work.b, work.tables
-    bins, n_fine = b.scratch("bins", I8, size), tables.scalar("n_fine_bins")
+def bin_keys(work: Work, keys: Array, bins: Array) -> None:
+    b, tables, n_fine = work.b, work.tables, work.tables.scalar("n_fine_bins")
     limits = tables.array("bin_limits", keys.type)
 
     def exceeded(column: Expr, first: Expr) -> Expr:
@@ -32,7 +31,6 @@ def bin_keys(work: Work, keys: Array, size: int) -> Expr:
         coarse = bins[column].to(I64) + BIAS
         fine = exceeded(column, tables.scalar("n_bins") + column * FAN + coarse)
         bins[column] = (coarse * FAN + fine - BIAS).to(I8)
-    return bins.load(0, I8.times(size))
 
 
 class Bins:

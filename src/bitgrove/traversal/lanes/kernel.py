@@ -1,25 +1,31 @@
-"""One row goes through many trees at once.
+"""Each row goes through many trees at once.
 
-The row's keys are binned to bytes, so that a permute fetches the bin of every tree's next test.
-Trees that go on below their top, or test what has no bin, are finished by the walk, all together.
+A row's keys are binned to bytes, so that a permute fetches the bin of every tree's next test. All
+rows of a block cross one vector of trees, and add its leaves, while its tables are near. Trees that
+go on below their top, or test what has no bin, are finished by the walk, all together.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
-from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.handles import Array, Expr, Operand
 from bitgrove.loops.machine import Machine
-from bitgrove.loops.types import I64, U32
+from bitgrove.loops.types import I8, I64, U32
 from bitgrove.traversal.lanes.bins import bin_keys
-from bitgrove.traversal.lanes.tops import Crosser, TopFormat
+from bitgrove.traversal.lanes.tops import Crosser, TopFormat, find_members
 from bitgrove.traversal.sums import Work, traversal_function
 from bitgrove.traversal.traversal import Layout
 from bitgrove.traversal.walk.descent import descend
 from bitgrove.traversal.walk.nodes import NodeFormat
 from bitgrove.traversal.walk.steps import Walker
+
+# Rows whose sums are added to side by side, to hide the delay of an addition.
+_CHAINS = 4
+
+LeafValue = Callable[[Expr, Expr, Expr], Expr]  # by row, tree and output of the leaf
 
 
 @dataclass(frozen=True)
@@ -30,87 +36,105 @@ class LanesSchedule:
     top: TopFormat
     bins: int  # the size of a row's table of bins
     walks: bool  # whether any tree goes on below its top
+    has_one_output: bool
 
 
 @keep_recent
 def lanes_function(schedule: LanesSchedule) -> ir.Function:
-    return traversal_function("lanes", schedule.layout, 1, partial(_add_trees, schedule=schedule))
+    return traversal_function("lanes", schedule.layout, 1, lambda w: _Lanes(w, schedule).add())
 
 
-def _add_trees(work: Work, schedule: LanesSchedule) -> None:
-    b, tables, walker = work.b, work.tables, Walker(work, schedule.format)
-    trees, top, lanes = tables.scalar("n_trees"), schedule.top, schedule.machine.vector_bytes
-    keys = b.scratch("keys", walker.word, walker.n_keys)
-    exits = b.scratch("exit_numbers", top.exit, trees + lanes)
+class _Lanes:
+    def __init__(self, work: Work, schedule: LanesSchedule) -> None:
+        self.work, self.b, self.tables, self.schedule = work, work.b, work.tables, schedule
+        self.walker, self.top = Walker(work, schedule.format), schedule.top
+        rows = schedule.layout.block_rows
+        self.keys = self.b.scratch("keys", self.walker.word, self.walker.n_keys * rows)
+        self.room = self.tables.scalar("n_trees") + (self.top.lanes - 1) & -self.top.lanes
+        self.exits = self.b.scratch("exit_numbers", self.top.exit, self.room * rows)
 
-    def exit_of(tree: Expr) -> Expr:
-        return (tree << top.depth) + (exits[tree].to(I64) if top.depth else 0)
+    def add(self) -> None:
+        b, work = self.b, self.work
+        with b.loop(0, work.rows, name="row") as row:
+            self.walker.make_keys(self._keys_of(row), row, 1)
+        if self.top.depth:
+            self._cross_tops()
+        if self.schedule.walks:
+            with b.loop(0, work.rows, name="row") as row:
+                self._walk_on(row)
 
-    with b.loop(0, work.rows, name="row") as row:
-        walker.make_keys(keys, row, 1)
-        if top.depth:
-            crosser = Crosser(work, top, lanes, bin_keys(work, keys, schedule.bins), keys)
-            with b.loop(work.first_tree & -lanes, work.stop_tree, lanes, name="tree") as tree:
-                exits[tree] = crosser.exits(tree)
-        if schedule.walks:
-            leaves = _walk_on(work, schedule, keys, exit_of)
-            _sum_in_order(
-                work, walker, row, lambda tree, k: walker.leaf_value(leaves[tree], k, row)
-            )
-        else:
-            values = tables.array("exit_values", work.layout.score_type)
-            _sum_in_order(
-                work, walker, row, lambda tree, k: values[exit_of(tree) * walker.leaf_width() + k]
-            )
+    def _keys_of(self, row: Expr) -> Array:
+        return self.keys.view(row * self.walker.n_keys)
 
+    def _exit(self, row: Expr, tree: Expr) -> Expr:
+        """Its number within the tree."""
+        return self.exits.view(row * self.room)[tree].to(I64) if self.top.depth else tree & 0
 
-def _walk_on(
-    work: Work, schedule: LanesSchedule, keys: Array, exit_of: Callable[[Expr], Expr]
-) -> Array:
-    """The number of each tree's leaf."""
-    b, tables, first = work.b, work.tables, work.first_tree
-    at, leaves = (b.scratch(name, U32, tables.scalar("n_trees")) for name in ("at", "leaves"))
-    with work.each_tree() as tree:
-        at[tree - first] = tables.array("exits", U32)[exit_of(tree)]
-    function = descend(schedule.format, one_row=True, gathers=schedule.machine.gathers)
-    tables.call(function, at=at, count=work.stop_tree - first, leaves=leaves.view(first), keys=keys)
-    return leaves
+    def _cross_tops(self) -> None:
+        b, work, top, size = self.b, self.work, self.top, self.schedule.bins
+        bins = b.scratch("bins", I8, size * work.layout.block_rows)
+        n_flags = self.tables.scalar("n_flag_bytes") * int(top.has_sets)
+        members = b.scratch("members", I8, n_flags * work.layout.block_rows + 1)
+        with b.loop(0, work.rows, name="row") as row:
+            bin_keys(work, self._keys_of(row), bins.view(row * size))
+            if top.has_sets:
+                find_members(work, top, self._keys_of(row), members.view(row * n_flags))
+        with b.loop(work.first_tree & -top.lanes, work.stop_tree, top.lanes, name="tree") as tree:
+            with b.loop(0, work.rows, name="row") as row:
+                own = bins.load(row * size, I8.times(size)), members.view(row * n_flags)
+                self.exits[row * self.room + tree] = Crosser(work, top, *own).exits(tree)
+            if not self.schedule.walks:
+                self._add_exits(tree.max(work.first_tree), (tree + top.lanes).min(work.stop_tree))
 
+    def _add_exits(self, first: Expr, stop: Expr) -> None:
+        b, rows, width = self.b, self.work.rows, self.walker.leaf_width()
+        values = self.tables.array("exit_values", self.work.layout.score_type)
 
-def _sum_in_order(
-    work: Work, walker: Walker, row: Expr, value: Callable[[Expr, Expr], Expr]
-) -> None:
-    """Adds each output's trees in turn, so that its sum stays in a register."""
-    b, tables = work.b, work.tables
-    start, trees = tables.array("addend_start", I64), tables.array("addend_tree", U32)
-    with b.loop(0, tables.scalar("n_groups"), name="group") as group:
-        first = _skip(
-            work, trees, start[group], start[group + 1], 1, lambda tree: tree < work.first_tree
+        def value(row: Expr, tree: Expr, output: Expr) -> Expr:
+            own = values.view((tree << self.top.depth) * width + output)
+            return own[self._exit(row, tree) * width]
+
+        add, done = partial(self._add_in_order, first, stop, value), b.const(0)
+        if self.schedule.has_one_output:
+            with b.loop(0, done := rows & -_CHAINS, _CHAINS, name="row") as row:
+                add([row + i for i in range(_CHAINS)])
+        with b.loop(done, rows, name="row") as row:
+            add([row])
+
+    def _walk_on(self, row: Expr) -> None:
+        b, work, tables, first = self.b, self.work, self.tables, self.work.first_tree
+        at, leaves = (b.scratch(name, U32, tables.scalar("n_trees")) for name in ("at", "leaves"))
+        with work.each_tree() as tree:
+            exits = tables.array("exits", U32).view(tree << self.top.depth)
+            at[tree - first] = exits[self._exit(row, tree)]
+        tables.call(
+            descend(self.schedule.format, one_row=True, gathers=self.schedule.machine.gathers),
+            at=at,
+            count=work.stop_tree - first,
+            leaves=leaves.view(first),
+            keys=self._keys_of(row),
         )
-        last = _skip(
-            work, trees, start[group + 1] - 1, first - 1, -1, lambda tree: tree >= work.stop_tree
-        )
-        sums = work.sums(group)
-        total = b.variable(sums[row], "total")
-        with b.loop(first, last + 1, name="addend") as addend:
-            tree = trees[addend].to(I64)
-            output = group - tables.array("tree_group", I64)[tree]
-            total.value += value(tree, output if walker.format.has_vector_leaves else b.const(0))
-        sums[row] = total.value
 
+        def value(row: Expr, tree: Expr, output: Expr) -> Expr:
+            return self.walker.leaf_value(leaves[tree], output, row)
 
-def _skip(
-    work: Work, trees: Array, start: Expr, end: Expr, step: int, unwanted: Callable[[Expr], Expr]
-) -> Expr:
-    """The first place on the way from `start` to `end` whose tree is wanted."""
-    b = work.b
-    at = b.variable(start)
+        self._add_in_order(first, work.stop_tree, value, [row])
 
-    def goes_on() -> Expr:
-        return (at.value != end) & unwanted(trees[at.value.max(0)].to(I64))
-
-    skipping = b.variable(goes_on())
-    with b.repeat_while(skipping):
-        at.value += step
-        skipping.value = goes_on()
-    return at.value
+    def _add_in_order(
+        self, first: Operand, stop: Operand, value: LeafValue, rows: Sequence[Expr]
+    ) -> None:
+        """One output's sums stay in registers. Several take turns, which hides their loads."""
+        b, work = self.b, self.work
+        if self.schedule.has_one_output:
+            totals = [b.variable(work.scores[row], "total") for row in rows]
+            with b.loop(first, stop, name="tree", unroll=8 // len(rows)) as tree:
+                for total, row in zip(totals, rows, strict=True):
+                    total.value += value(row, tree, b.const(0))
+            for total, row in zip(totals, rows, strict=True):
+                work.scores[row] = total.value
+            return
+        (row,) = rows
+        with b.loop(first, stop, name="tree") as tree:
+            group = self.tables.array("tree_group", I64)[tree]
+            with b.loop(0, self.walker.leaf_width(), name="output") as output:
+                work.sums(group + output)[row] += value(row, tree, output)

@@ -6,16 +6,19 @@ import numpy as np
 
 from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
+from bitgrove.loops.machine import CACHE_LINE
 from bitgrove.loops.types import U8
 from bitgrove.traversal.lanes.kernel import LanesSchedule, lanes_function
 from bitgrove.traversal.lanes.tables import Tops
 from bitgrove.traversal.lanes.tops import Crossing
 from bitgrove.traversal.parameters import Tables
+from bitgrove.traversal.prices import Steps
 from bitgrove.traversal.shapes import MAX_SYMMETRIC_DEPTH
 from bitgrove.traversal.strategy import Strategy
+from bitgrove.traversal.vectors import SEGMENT
 
 _MOST_PADDED_DEPTH = 8
-_BLOCK_ROWS = 16
+_BLOCK_ROWS, _MOST_BLOCK_ROWS = 16, 64
 
 
 class Lanes(Strategy):
@@ -25,7 +28,7 @@ class Lanes(Strategy):
     def tops(self) -> Tops:
         most_bins = min(256, 2 * self.analysis.machine.table_limit(U8))
         candidates = (Tops(self.analysis, *way, most_bins) for way in self._ways(most_bins))
-        return min(candidates, key=self._row_cycles)
+        return min(candidates, key=lambda tops: self.analysis.price(self._steps_of_one_row(tops)))
 
     def _ways(self, most_bins: int) -> Iterator[tuple[Crossing, int]]:
         shapes = self.analysis.shapes
@@ -38,7 +41,7 @@ class Lanes(Strategy):
             yield Crossing.PADDED, depth
         bits = int(shapes.leaves.max(initial=1) - 1).bit_length()
         if height and (bits < height or self.analysis.splits.set_columns):
-            yield Crossing.LISTED, max(3, bits) if bits <= 7 else 5
+            yield Crossing.LISTED, max(3, bits) if bits <= 8 else 5
 
     def _is_symmetric(self, height: int) -> bool:
         """And mostly of full height, since the others are padded to it."""
@@ -49,30 +52,53 @@ class Lanes(Strategy):
         limit, link = (linked.words[nodes] ^ linked.words[shapes.first_of_level(nodes)]).T
         return not (limit.any() or (link & (1 << linked.child_shift) - 1).any())
 
-    def _row_cycles(self, tops: Tops) -> float:
-        analysis, trees, format = self.analysis, self.analysis.forest.n_trees, tops.format
-        permute = 0.5 + _table_size(tops) / 16
-        if format.crossing is Crossing.PADDED:
-            vector = 2 * format.tests + format.depth * permute
-        else:
-            vector = format.tests * (permute + 1.5 + format.has_sets)
-        crossing = vector * tops.n_trees / tops.lanes + 7 * (tops.bins.count + tops.bins.n_fine)
-        steps = max(0, analysis.steps - tops.steps) + 2.5 * trees
-        walking = analysis.step_cycles(analysis.linked.words.nbytes) * steps * tops.walks
-        adding = 3 * trees * analysis.forest.leaf_width
-        return float(crossing + walking + adding + 8 * analysis.linked.n_keys)
+    def _steps_of_one_row(self, tops: Tops) -> Steps:
+        per_block, per_row = self._steps(tops)
+        return per_block | per_row
+
+    def _steps(self, tops: Tops) -> tuple[Steps, Steps]:
+        analysis, format, machine = self.analysis, tops.format, self.analysis.machine
+        forest, vectors = analysis.forest, tops.n_trees / machine.vector_bytes
+        reach = 2 * machine.vector_bytes if machine.narrowest_permute == 1 else SEGMENT
+        permutes = format.depth if format.crossing is Crossing.PADDED else format.tests
+        selects = format.tests * (format.fields + format.has_sets) * bool(format.depth)
+        nodes = (max(0, analysis.path_nodes - tops.spared) + 2 * forest.n_trees) * tops.walks
+        leaf_bytes = (forest.n_trees << format.depth) * forest.leaf_width * analysis.score_type.size
+        per_block = {
+            "lane table line": selects * tops.n_trees / CACHE_LINE,
+            "lane sum": forest.n_trees * (forest.n_groups == 1),
+        }
+        return per_block, {
+            "lane key": analysis.linked.n_keys,
+            "lane bin": tops.bins.count + tops.bins.n_fine,
+            "lane select": selects * vectors,
+            "lane permute": permutes * vectors * max(1, _table_size(tops) / reach),
+            "lane leaf": forest.n_trees * forest.leaf_width * (1 + (forest.n_groups > 1)),
+            "lane descent": nodes * analysis.step_weight,
+            "lane miss": nodes * analysis.misses(analysis.linked.words.nbytes)
+            + forest.n_trees * analysis.misses(2 * leaf_bytes),
+        }
 
     def block_sizes(self) -> list[int]:
         return [_BLOCK_ROWS]
 
-    def cycles(self, block_rows: int) -> tuple[float, float]:
-        return 0, self._row_cycles(self.tops)
+    def nearest_block_size(self, rows: int) -> int:
+        return min(rows, _MOST_BLOCK_ROWS)
+
+    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
+        return self._steps(self.tops)
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         analysis, linked, tops = self.analysis, self.analysis.linked, self.tops
         layout, format = analysis.layout(block_rows), tops.format
         schedule = LanesSchedule(
-            layout, analysis.machine, linked.format, format, _table_size(tops), tops.walks
+            layout,
+            analysis.machine,
+            linked.format,
+            format,
+            _table_size(tops),
+            tops.walks,
+            analysis.forest.n_groups == 1,
         )
         crossed = (
             f"tops with up to {1 << format.depth:,} exits, {format.crossing.value}, "

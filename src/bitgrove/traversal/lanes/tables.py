@@ -10,6 +10,7 @@ from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.sets import bitset
 from bitgrove.traversal.shapes import Indices
 from bitgrove.traversal.strategy import ForestAnalysis
+from bitgrove.traversal.walk.descent import blind_steps
 
 _MOST_FLAG_BYTES = 8 << 20
 
@@ -22,10 +23,13 @@ class Tops:
     ) -> None:
         self.analysis, self.lanes = analysis, analysis.machine.vector_bytes
         shapes, splits = analysis.shapes, analysis.splits
+        # Each listed test waits for the one before, so two vectors take turns if they fit.
+        if crossing is Crossing.LISTED and analysis.machine.vector_registers > 16:
+            self.lanes *= 1 + (len(shapes.roots) > self.lanes)
         self.n_trees = len(shapes.roots) + -len(shapes.roots) % self.lanes
-        self._flag_bytes = self.n_trees * TopFormat(crossing, depth, True).flag_bytes
+        self._flag_bytes = self.n_trees * TopFormat(crossing, depth, True, self.lanes).flag_bytes
         self._set_columns = [] if crossing is Crossing.PADDED else self._sets_that_fit()
-        self.format = TopFormat(crossing, depth, bool(self._set_columns))
+        self.format = TopFormat(crossing, depth, bool(self._set_columns), self.lanes)
 
         wanted = shapes.top(2**depth - 1) if crossing is Crossing.LISTED else shapes.depth < depth
         self.bins = Bins(analysis, np.flatnonzero(wanted & splits.is_cut), most_bins)
@@ -37,9 +41,9 @@ class Tops:
         self._levels = list(shapes.levels(self._testable))
 
         # How many steps a row is spared, if each test halves the rows.
-        self.steps = sum(len(level) / 2**depth for depth, level in enumerate(self._levels))
+        self.spared = sum(len(level) / 2**depth for depth, level in enumerate(self._levels))
         is_whole = sum(map(len, self._levels)) == np.count_nonzero(shapes.inner)
-        self.walks = not is_whole or analysis.linked.format.has_linear_leaves
+        self.walks = not (depth and is_whole) or analysis.linked.format.has_linear_leaves
 
     def _sets_that_fit(self) -> list[int]:
         rows = np.cumsum([column.n_bins for column in self.analysis.splits.set_columns])
@@ -59,7 +63,7 @@ class Tops:
             "exits": table(exits, U32),
             **self.bins.tables(),
             **self._flags(nodes),
-            **_addends(analysis),
+            "blind_steps": blind_steps(analysis.shapes, exits),
         }
         if not self.walks:
             values = analysis.forest.leaf_values[analysis.shapes.leaf_number[exits]]
@@ -115,14 +119,3 @@ class Tops:
             "flag_row": table(starts_of([len(each) for each in rows[1:]]), I64),
             "flags": table(np.vstack(rows).view(np.int8), I8),
         }
-
-
-def _addends(analysis: ForestAnalysis) -> Tables:
-    """For each output, the trees that add to it."""
-    forest = analysis.forest
-    group = (forest.tree_group[:, None] + np.arange(forest.leaf_width)).ravel()
-    trees = np.argsort(group, kind="stable") // forest.leaf_width
-    return {
-        "addend_tree": table(np.append(trees, 0), U32),  # the end of the last list is read
-        "addend_start": table(starts_of(np.bincount(group, minlength=forest.n_groups)), I64),
-    }

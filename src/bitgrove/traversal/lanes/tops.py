@@ -22,6 +22,7 @@ class TopFormat:
     crossing: Crossing
     depth: int  # the bits of an exit's number; with 0 the walk does everything
     has_sets: bool
+    lanes: int  # how many trees are crossed at once
 
     @property
     def tests(self) -> int:
@@ -42,26 +43,25 @@ class TopFormat:
         return U8 if self.depth <= 8 else U16
 
 
-class Crosser:
-    def __init__(self, work: Work, format: TopFormat, lanes: int, bins: Expr, keys: Array) -> None:
-        self.work, self.b, self.format, self.lanes = work, work.b, format, lanes
-        self.bins, self.bytes = bins, I8.times(lanes)
-        self.members = self._find_members(keys) if format.has_sets else None
+def find_members(work: Work, format: TopFormat, keys: Array, members: Array) -> None:
+    """A category picks a row of flags: one for each test, set where it sends the row right."""
+    b, tables, bytes = work.b, work.tables, I8.times(format.lanes)
+    size = tables.scalar("n_flag_bytes")
+    with b.loop(0, size, format.lanes, name="at") as at:
+        members[at] = b.const(0, bytes)
+    with b.loop(0, tables.scalar("n_flag_columns"), name="column") as column:
+        category = keys[tables.array("flag_key", I64)[column]].to(I64)
+        row = tables.array("flag_row", I64)[column] + category
+        flags = tables.array("flags", I8).view(row * size)
+        with b.loop(0, size, format.lanes, name="at") as at:
+            members[at] = members.load(at, bytes) | flags.load(at, bytes)
 
-    def _find_members(self, keys: Array) -> Array:
-        """A category picks a row of flags: one for each test, set where it sends the row right."""
-        b, tables = self.b, self.work.tables
-        size = tables.scalar("n_flag_bytes")
-        members = b.scratch("members", I8, size)
-        with b.loop(0, size, self.lanes, name="at") as at:
-            members[at] = b.const(0, self.bytes)
-        with b.loop(0, tables.scalar("n_flag_columns"), name="column") as column:
-            category = keys[tables.array("flag_key", I64)[column]].to(I64)
-            row = tables.array("flag_row", I64)[column] + category
-            flags = tables.array("flags", I8).view(row * size)
-            with b.loop(0, size, self.lanes, name="at") as at:
-                members[at] = members.load(at, self.bytes) | flags.load(at, self.bytes)
-        return members
+
+class Crosser:
+    def __init__(self, work: Work, format: TopFormat, bins: Expr, members: Array) -> None:
+        self.work, self.b, self.format, self.lanes = work, work.b, format, format.lanes
+        self.bins, self.bytes = bins, I8.times(format.lanes)
+        self.members = members if format.has_sets else None
 
     def exits(self, first_tree: Expr) -> Expr:
         format = self.format

@@ -1,14 +1,16 @@
 """Looks up a vector of byte indices, one for each row, in a small table of wider values.
 
+A table may be split into *planes*: a table for each byte, or each two or four bytes, of its values.
+Narrower entries let one permute serve more rows, and the parts are then zipped together again.
+
 The cheap ways to widen bytes do not keep them in order. So instead of shuffling for every tree,
 a block's bytes are stored in the order that widening undoes: byte `i` belongs to row `order[i]`.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.lazy import cached_property
@@ -24,13 +26,26 @@ V = TypeVar("V")
 class Lookup:
     value: Type
     lanes: int
-    by_bytes: bool  # each byte of the values has its own table, since bytes permute best
+    plane: int  # the bytes of a value that each plane holds
     gathers: bool
 
     @staticmethod
     def on(machine: Machine, value: Type, rows: int) -> "Lookup":
+        """Of whole values, or of bytes on a machine where those permute best."""
         by_bytes = machine.table_limit(U8) > 2 * machine.table_limit(U32)
-        return Lookup(value, min(machine.vector_bytes, rows), by_bytes, machine.gathers)
+        plane = 1 if by_bytes else value.size
+        return Lookup(value, min(machine.vector_bytes, rows), plane, machine.gathers)
+
+    def for_table(self, machine: Machine, entries: int) -> "Lookup":
+        """With the widest planes of which one permute reaches all `entries`."""
+        if not machine.narrowest_permute or not entries:
+            return self
+        plane = max(machine.narrowest_permute, 2 * machine.vector_bytes // entries)
+        return replace(self, plane=min(plane, self.value.size))
+
+    @property
+    def by_bytes(self) -> bool:
+        return self.plane == 1
 
     @property
     def vector(self) -> Type:
@@ -49,38 +64,47 @@ class Lookup:
     @cached_property
     def positions(self) -> list[int]:
         """The inverse of `order`: each row's byte."""
-        size, bytes = self.value.size, list(range(self.lanes))
-        if not self.by_bytes:
-            return [byte for first in range(size) for byte in bytes[first::size]]
-        zipped = _zip_planes(
-            [bytes] * size, self.lanes, lambda a, b, lanes: [(a + b)[i] for i in lanes]
-        )
-        return [byte for vector in zipped for byte in vector[::size]]
+        size, plane = self.value.size, self.plane
+        positions = []
+        for first in range(plane):
+            bytes = [byte - byte % plane + first for byte in range(self.lanes)]
+            zipped = self._zip([bytes] * (size // plane), lambda a, b, at: [(a + b)[i] for i in at])
+            positions += [byte for vector in zipped for byte in vector[::size]]
+        return positions
 
     def arrange(self, tables: NDArray[Any]) -> NDArray[Any]:
         """Tables, one in each row, as `in_registers` reads them."""
-        if not self.by_bytes:
-            return tables
-        bytes = tables.view(np.uint8).reshape(*tables.shape, self.value.size)
-        return (
-            np.ascontiguousarray(bytes.swapaxes(1, 2))
-            .ravel()
-            .view(tables.dtype)
-            .reshape(tables.shape)
-        )
+        parts = tables.view(f"u{self.plane}").reshape(*tables.shape, self.value.size // self.plane)
+        return parts.swapaxes(1, 2).ravel().view(tables.dtype).reshape(tables.shape)
 
     def in_registers(self, table: Array, entries: int, indices: Expr) -> list[Expr]:
         """The values of `lanes` rows, in order."""
-        b, size = table.builder, self.value.size
-        if not self.by_bytes:
-            words, values = indices.reinterpret(self.word), table.load(0, self.value.times(entries))
-            return [values.permute(words >> 8 * byte) for byte in range(size)]
-        planes = [table.view(0, U8).load(i * entries, U8.times(entries)) for i in range(size)]
-        zipped = _zip_planes([plane.permute(indices) for plane in planes], self.lanes, b.shuffle)
-        return [vector.reinterpret(self.value) for vector in zipped]
+        b, part = table.builder, Type("u", self.plane)
+        starts = range(0, entries * self.value.size // self.plane, entries)
+        planes = [table.view(0, part).load(start, part.times(entries)) for start in starts]
+        values = []
+        for byte in range(self.plane):
+            own = indices.reinterpret(part) >> 8 * byte
+            values += self._zip([x.permute(own).reinterpret(U8) for x in planes], b.shuffle)
+        return [vector.reinterpret(self.value) for vector in values]
+
+    def _zip(self, planes: list[V], shuffle: Callable[[V, V, list[int]], V]) -> list[V]:
+        """Vectors of the first parts of some values, of their second parts..., as whole values."""
+        if len(planes) == 1:
+            return planes
+        half = len(planes) // 2
+        low, high = self._zip(planes[:half], shuffle), self._zip(planes[half:], shuffle)
+        return [
+            shuffle(a, b, _interleaving(self.lanes, half * self.plane, start))
+            for a, b in zip(low, high, strict=True)
+            for start in (0, SEGMENT // 2)
+        ]
 
     def narrow(self, vectors: Sequence[Expr]) -> Expr:
-        """The reverse of widening, for words below 256, or for masks, which give 0 or 255."""
+        """The reverse of widening, for words below 256, or for masks, which give 0 or 255.
+
+        Only for the lookups that `on` gives.
+        """
         b = vectors[0].builder
         if not self.by_bytes:
             packed = b.const(0, self.word.filling(self.lanes))
@@ -103,22 +127,6 @@ class Lookup:
         """Bytes in this lookup's order, in the other's."""
         lanes = [self.positions[row] for row in other.order]
         return bytes if lanes == sorted(lanes) else bytes.builder.shuffle(bytes, bytes, lanes)
-
-
-def _zip_planes(planes: list[V], lanes: int, shuffle: Callable[[V, V, list[int]], V]) -> list[V]:
-    """Vectors of the first bytes of some values, of their second bytes..., as vectors of values."""
-    if len(planes) == 1:
-        return planes
-    half = len(planes) // 2
-    low, high = (
-        _zip_planes(planes[:half], lanes, shuffle),
-        _zip_planes(planes[half:], lanes, shuffle),
-    )
-    return [
-        shuffle(a, b, _interleaving(lanes, half, start))
-        for a, b in zip(low, high, strict=True)
-        for start in (0, SEGMENT // 2)
-    ]
 
 
 def _interleaving(lanes: int, run: int, start: int) -> list[int]:

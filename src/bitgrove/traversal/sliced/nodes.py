@@ -72,7 +72,8 @@ class _Slicer:
         if self.numbering.direct:
             low, high = tests[2 * node], tests[2 * node + 1]
             return combine_nibbles(self.predicates, low, high, self.whole, self.numbering.bitmaps)
-        self.predicates.prefetch(tests[node + LOOKAHEAD])
+        if self.numbering.prefetches:
+            self.predicates.prefetch(tests[node + LOOKAHEAD])
         return self.predicates.load(tests[node], self.whole)
 
     def _clear_planes(self, first: int) -> None:

@@ -54,6 +54,7 @@ class Numbering:
     bitmaps: Bitmaps
     # Whether nodes combine nibble bitmaps themselves, as a bitmap for each test would be too many.
     direct: bool
+    prefetches: bool  # whether a test's bitmap is asked for some nodes early
     has_dense_sets: bool
     has_sparse_sets: bool
     forms: tuple[Form, ...]

@@ -5,8 +5,10 @@ import numpy as np
 from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.types import U8
+from bitgrove.options import MIN_BLOCK_ROWS
 from bitgrove.traversal.parameters import Tables
-from bitgrove.traversal.shapes import Indices, Mask
+from bitgrove.traversal.prices import Steps
+from bitgrove.traversal.shapes import Mask
 from bitgrove.traversal.sliced.kernel import sliced_function
 from bitgrove.traversal.sliced.leaf_tables import leaf_tables
 from bitgrove.traversal.sliced.lookup import Lookup
@@ -19,12 +21,13 @@ from bitgrove.traversal.sliced.schedule import (
     Numbering,
     SlicedSchedule,
 )
-from bitgrove.traversal.sliced.tree_tables import ANY_SHAPE_COST, SlicedTrees
+from bitgrove.traversal.sliced.tree_tables import SlicedTrees
 from bitgrove.traversal.strategy import ForestAnalysis, Strategy, rows_that_fit
+from bitgrove.traversal.vectors import SEGMENT
 
 _MOST_BITMAP_BYTES = 4 << 20
 _BITMAP_REACH = 1 << 31  # of the 32-bit offsets by which nodes name their bitmaps
-_LOOKUP_CYCLES = 0.7  # of a leaf in memory
+_PREFETCHED_ROWS = 256  # smaller bitmaps share cache lines, and are near enough
 
 
 class Slicing:
@@ -48,30 +51,41 @@ class Slicing:
     def fits(self, rows: int) -> bool:
         return self.bitmap_bytes_per_row(rows) * rows <= _BITMAP_REACH
 
-    def lookup(self, rows: int) -> Lookup:
-        return Lookup.on(self.machine, self.analysis.score_type, rows)
+    def lookup(self, rows: int, entries: int) -> Lookup:
+        plain = Lookup.on(self.machine, self.analysis.score_type, rows)
+        return plain.for_table(self.machine, entries)
 
     @cached_property
     def register_leaves(self) -> int:
         """The size of table that makes looking up all trees' leaves cheapest."""
-        lookup, entries = self.lookup(MAX_BLOCK_ROWS), 1 << self.trees.planes
-        limit = min(256, self.machine.table_limit(U8 if lookup.by_bytes else lookup.value))
-        sizes = [0, *(n for n in (16, 32, 64, 128, 256) if n <= limit)]
-        return min(sizes, key=lambda size: self._leaf_cycles(size, entries))
+        sizes = [n for n in (16, 32, 64, 128, 256) if self._permutes(n)]
+        return min([0, *sizes], key=lambda size: self.analysis.price(self.leaf_steps(size)))
 
-    def _leaf_cycles(self, size: int, entries: Indices) -> float:
-        lookup = self.lookup(MAX_BLOCK_ROWS)
-        shuffles = (
-            size / 16 + lookup.value.size / 2 if lookup.by_bytes else size * lookup.value.size / 64
-        )
-        in_registers = (shuffles / 2 + 0.5) * lookup.value.size / lookup.lanes
-        return float(np.where(entries <= size, in_registers, _LOOKUP_CYCLES).sum())
+    def _permutes(self, entries: int) -> int:
+        """For each vector of values; 0 if the table is too large."""
+        machine, lookup = self.machine, self.lookup(MAX_BLOCK_ROWS, entries)
+        if machine.narrowest_permute:
+            return max(1, entries * lookup.plane // (2 * machine.vector_bytes))
+        fits = entries <= machine.table_limit(U8 if lookup.by_bytes else lookup.value)
+        return fits * (entries // SEGMENT)
+
+    def leaf_steps(self, size: int) -> Steps:
+        """For each row, if tables of up to `size` leaves are looked up in registers."""
+        lookup, width = self.lookup(MAX_BLOCK_ROWS, size), self.analysis.forest.leaf_width
+        small = int(np.count_nonzero(1 << self.trees.planes <= size))
+        zips = (lookup.value.size // lookup.plane).bit_length() - 1
+        vectors = small * width * lookup.value.size / lookup.lanes
+        return {
+            "leaf shuffle": vectors * (1.5 * self._permutes(size) + zips) if size else 0,
+            "leaf load": (len(self.trees.planes) - small) * width,
+        }
 
     def numbering(self, rows: int) -> Numbering:
         trees, forms = self.trees, tuple(f for f in Form if f in self.trees.form)
         return Numbering(
-            Bitmaps(self.machine, rows, self.lookup(rows)),
+            Bitmaps(self.machine, rows, self.lookup(rows, self.register_leaves)),
             direct=self.is_direct(rows),
+            prefetches=rows >= _PREFETCHED_ROWS,
             has_dense_sets=self.tests.n_sets > self.tests.n_sparse_sets,
             has_sparse_sets=self.tests.n_sparse_sets > 0,
             forms=forms,
@@ -79,35 +93,35 @@ class Slicing:
             planes=max(3, int(trees.planes.max(initial=0))),
         )
 
-    def cycles(self, rows: int) -> tuple[float, float]:
-        """Up to the leaf numbers."""
+    def steps(self, rows: int) -> tuple[Steps, Steps]:
+        """Up to the leaf numbers: for each block, and for each row."""
         trees, tests, machine = self.trees, self.tests, self.machine
         is_direct, column_bytes = self.is_direct(rows), self.analysis.splits.column_type.size
-        weights = np.where(trees.form == Form.ANY_SHAPE, ANY_SHAPE_COST, 1)
-        nodes = float((np.diff(trees.node_start) * weights).sum())
-        selects = nodes * (1 + is_direct / 2) + 1.5 * tests.n_bitmaps(is_direct)
-        selects += 25 * len(weights) + 60 * tests.n_cut_columns
+        sizes, n_bitmaps = np.diff(trees.node_start), tests.n_bitmaps(is_direct)
+        nodes, any_shape = int(sizes.sum()), int(sizes[trees.form == Form.ANY_SHAPE].sum())
         words = max(1, rows / 8 / machine.vector_bytes)
-        misses = self._beyond_l2(tests.n_bitmaps(is_direct) * rows / 8)
-        per_block = selects * (0.8 + 0.9 * words + 1.5 * misses)
-
+        fetches = nodes * (1 + 2 * is_direct) + n_bitmaps
+        per_block = {
+            "sliced tree": len(sizes) * words,
+            "sliced node": (nodes - any_shape) * words,
+            "sliced node of any shape": any_shape * words,
+            "nibble select": (nodes if is_direct else tests.n_cuts) * words,
+            "nibble column": tests.n_cut_columns * words,
+            "bitmap bytes": (fetches + 3 * any_shape) * rows / 512,
+            "bitmap miss": fetches * max(1, rows / 512) * self._beyond_l2(n_bitmaps * rows / 8),
+        }
         searches = int((tests.cut_levels + 2).sum()) * column_bytes
-        dense_sets = tests.n_sets - tests.n_sparse_sets
-        testing = (3 * searches + 2 * dense_sets + 3 * tests.n_compares) / machine.vector_bytes
-        staging = (
-            self.analysis.row_bytes / 8 * (1 + self._beyond_l2(rows * self.analysis.row_bytes))
-        )
-        return per_block, testing + tests.sparse_cycles + staging
+        dense_sets, row_bytes = tests.n_sets - tests.n_sparse_sets, self.analysis.row_bytes
+        return per_block, {
+            "bisection": searches / machine.vector_bytes,
+            "compare": (dense_sets / 2 + tests.n_compares * column_bytes) / machine.vector_bytes,
+            "sparse set": tests.sparse_cycles,
+            "staged byte": row_bytes * (1 + self._beyond_l2(rows * row_bytes)),
+        }
 
     def _beyond_l2(self, bytes: float) -> float:
         """The share of a buffer that is not in its half of that cache."""
         return max(0, 1 - self.machine.l2_bytes / 2 / max(bytes, 1))
-
-    def leaf_cycles(self) -> float:
-        return (
-            self._leaf_cycles(self.register_leaves, 1 << self.trees.planes)
-            * self.analysis.forest.leaf_width
-        )
 
     def describe(self, numbering: Numbering) -> str:
         counts = {form: len(self.trees.of_form(form)) for form in numbering.forms}
@@ -144,7 +158,8 @@ class Sliced(Strategy):
     def block_sizes(self) -> list[int]:
         row_bytes = self.analysis.row_bytes + self.slicing.bitmap_bytes_per_row(512)
         most = rows_that_fit(row_bytes, 512)
-        return sorted({min(most, 8 * self.analysis.machine.vector_bytes), most})
+        least = max(MIN_BLOCK_ROWS, self.analysis.machine.vector_bytes)
+        return [rows for rows in (32, 64, 128, 256, 512) if min(least, most) <= rows <= most]
 
     def nearest_block_size(self, rows: int) -> int:
         return min(rows, MAX_BLOCK_ROWS)
@@ -152,9 +167,12 @@ class Sliced(Strategy):
     def fits(self, block_rows: int) -> bool:
         return self.slicing.fits(block_rows)
 
-    def cycles(self, block_rows: int) -> tuple[float, float]:
-        per_block, per_row = self.slicing.cycles(block_rows)
-        return per_block, per_row + self.slicing.leaf_cycles()
+    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
+        per_block, per_row = self.slicing.steps(block_rows)
+        return per_block, per_row | self.slicing.leaf_steps(self.slicing.register_leaves)
+
+    def vector_rows(self, block_rows: int) -> int:
+        return min(block_rows, self.analysis.machine.vector_bytes)
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         slicing, trees = self.slicing, self.slicing.trees

@@ -23,7 +23,7 @@ from bitgrove.traversal.sliced.kernel import slice_tops
 from bitgrove.traversal.sliced.schedule import Numbering
 from bitgrove.traversal.sums import Work, traversal_function
 from bitgrove.traversal.traversal import Layout
-from bitgrove.traversal.walk.descent import descend
+from bitgrove.traversal.walk.descent import blind_steps, descend
 from bitgrove.traversal.walk.nodes import LinkedNodes, NodeFormat
 from bitgrove.traversal.walk.steps import Walker
 
@@ -47,6 +47,7 @@ def top_tables(shapes: Shapes, nodes: LinkedNodes, depth: int) -> Tables:
         "top_limit": table(words[..., 0], nodes.format.word),
         "top_link": table(words[..., 1], nodes.format.word),
         "exits": table(exits, U32),
+        "blind_steps": blind_steps(shapes, exits),
     }
 
 

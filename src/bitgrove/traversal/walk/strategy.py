@@ -6,8 +6,10 @@ from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.types import U32
 from bitgrove.traversal.parameters import Tables, table
+from bitgrove.traversal.prices import Steps
 from bitgrove.traversal.sliced.strategy import Slicing
 from bitgrove.traversal.strategy import Strategy, rows_that_fit
+from bitgrove.traversal.walk.descent import blind_steps
 from bitgrove.traversal.walk.kernel import TOP_EXITS, WalkSchedule, top_tables, walk_function
 
 _PADDED_LEVELS = 4
@@ -26,15 +28,20 @@ class Walk(Strategy):
         leaves = int(self.analysis.shapes.leaves.max(initial=1))
         return [rows_that_fit(self.row_bytes(), max(_SLICED_ROWS, 1 << leaves.bit_length()))]
 
-    @cached_property
-    def _step_cycles(self) -> float:
-        """A block of rows is in one tree at a time, but a few rows find none of it cached."""
-        return self.analysis.step_cycles(self.analysis.linked.words.nbytes / 16) + 1
+    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
+        return self._walking(self.analysis.path_nodes)
 
-    def cycles(self, block_rows: int) -> tuple[float, float]:
-        """For each block, every level of every tree waits for its first node."""
-        steps = self.analysis.steps + 2 * self.analysis.forest.n_trees
-        return 25 * steps, self._step_cycles * steps + 3 * len(self.analysis.splits.features)
+    def _walking(self, nodes: float) -> tuple[Steps, Steps]:
+        """A block is in one tree at a time, and each level of it waits for its first node."""
+        analysis, trees = self.analysis, self.analysis.forest.n_trees
+        misses = analysis.misses(analysis.linked.words.nbytes)
+        return {"walk wait": (nodes + 2 * trees) * (1 + misses)}, {
+            "staged byte": analysis.row_bytes,
+            "walk key": analysis.linked.n_keys,
+            "walk step": nodes * analysis.step_weight,
+            "walk tree": trees,
+            "walk miss": nodes * analysis.misses(analysis.linked.words.nbytes / 16),
+        }
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         analysis, linked = self.analysis, self.analysis.linked
@@ -58,13 +65,14 @@ class Hybrid(Walk):
     def fits(self, block_rows: int) -> bool:
         return self.slicing.fits(min(block_rows, _SLICED_ROWS))
 
-    def cycles(self, block_rows: int) -> tuple[float, float]:
+    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
         sliced_rows = min(block_rows, _SLICED_ROWS)
-        per_block, per_row = super().cycles(block_rows)
-        top_per_block, top_per_row = self.slicing.cycles(sliced_rows)
-        saved = min(self.analysis.steps, float(np.log2(self.slicing.trees.size + 1).sum()))
-        per_row += top_per_row + top_per_block * (1 / sliced_rows - 1 / block_rows)
-        return per_block + top_per_block, per_row - self._step_cycles * saved
+        saved = float(np.log2(self.slicing.trees.size + 1).sum())
+        per_block, per_row = self._walking(max(0, self.analysis.path_nodes - saved))
+        top_per_block, top_per_row = self.slicing.steps(sliced_rows)
+        share = 1 / sliced_rows - 1 / block_rows  # of a further top, for each row
+        further = {kind: count * share for kind, count in top_per_block.items()}
+        return per_block | top_per_block, per_row | top_per_row | further
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         layout, linked, trees = (
@@ -73,8 +81,9 @@ class Hybrid(Walk):
             self.slicing.trees,
         )
         top = self.slicing.numbering(min(block_rows, _SLICED_ROWS))
-        exits = table(trees.exits(np.full(len(trees.size), TOP_EXITS)), U32)
-        tables = {**linked.tables, **trees.node_tables(top), "exits": exits}
+        exits = trees.exits(np.full(len(trees.size), TOP_EXITS))
+        tables = {**linked.tables, **trees.node_tables(top), "exits": table(exits, U32)}
+        tables["blind_steps"] = blind_steps(self.analysis.shapes, exits)
         function = walk_function(
             WalkSchedule(layout, linked.format, top, self.analysis.machine.gathers)
         )

@@ -1,0 +1,98 @@
+"""Measures what each kind of step costs on each level of CPU that this machine can run.
+
+Every plan of every model is timed at several sizes of batch. The prices are those that best
+explain the times, relative to each time, without straying far from their estimates.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import nnls
+
+import bitgrove as bg
+from benchmarks import workloads
+from benchmarks.forests import over_batches
+from benchmarks.timing import race
+from bitgrove.loops.types import F32
+from bitgrove.targets.cpu import cpus
+from bitgrove.targets.cpu.target import CpuTarget
+from bitgrove.traversal.planner import Plan
+from bitgrove.traversal.prices import ESTIMATES
+
+MODELS = [*workloads.CALIBRATION, "xgb-d3", "xgb-d8", "lgb-63", "cat-d9", "rf-d12"]
+SIZES = (1, 4, 16, 64, 256, 2048)
+CYCLES_A_SECOND = 3e9  # a nominal clock: only the ratios of prices choose a plan
+CALL_CYCLES = 1000
+HOPELESS = 5  # a plan that is estimated to be this much slower than the best is not timed
+PULL = 0.1  # of each price towards its estimate, against one relative error
+
+Sample = tuple[np.ndarray, float]  # the cycles that each kind of step is estimated at, and taken
+
+
+def estimated_cycles(plan: Plan, rows: int) -> np.ndarray:
+    per_block, per_row = plan.strategy.steps(plan.block_rows)
+    blocks, paid_rows = -(-rows // plan.block_rows), rows + -rows % plan.cost.vector_rows
+    counts = [blocks * per_block.get(k, 0) + paid_rows * per_row.get(k, 0) for k in ESTIMATES]
+    return np.multiply(counts, list(ESTIMATES.values()))
+
+
+def samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
+    forest = bg.compile(workload.model)._context.trained.forest
+    plans = CpuTarget(bg.Options(cpu=cpu)).planner(forest, F32).plans
+    least = {rows: min(estimated_cycles(plan, rows).sum() for plan in plans) for rows in SIZES}
+    for plan in plans:
+        name, block_rows = plan.strategy.name, plan.block_rows
+        options = bg.Options(
+            cpu=cpu, strategy=name, block_rows=block_rows * (name != "lanes") or None
+        )
+        predict = bg.compile(workload.model, threads=1, options=options).predict_raw
+        calls = {
+            rows: over_batches(predict, workload.rows[:20_000], rows)
+            for rows in SIZES
+            if estimated_cycles(plan, rows).sum() < HOPELESS * least[rows]
+        }
+        for rows, seconds in race(calls, turns=3, turn_seconds=0.005).items():
+            yield estimated_cycles(plan, rows), seconds * CYCLES_A_SECOND
+
+
+def fit(measured: list[Sample]) -> tuple[dict[str, float], np.ndarray]:
+    """The prices, and each sample's predicted time over its real one."""
+    shares = np.array([estimated / cycles for estimated, cycles in measured])
+    call = np.array([CALL_CYCLES / cycles for _, cycles in measured])
+    pull = PULL * np.eye(len(ESTIMATES))
+    factors, _ = nnls(np.vstack([shares, pull]), np.concatenate([1 - call, pull.diagonal()]))
+    prices = factors * list(ESTIMATES.values())
+    return dict(zip(ESTIMATES, prices.round(3).tolist(), strict=True)), shares @ factors + call
+
+
+def runnable_cpus() -> list[str]:
+    """One name for each level."""
+    host, names = (
+        cpus.host_cpu().level,
+        {level: name for name, level in reversed(cpus.LEVELS.items())},
+    )
+    return [
+        name
+        for level, name in names.items()
+        if level.architecture == host.architecture and level.features <= host.features
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cpus", nargs="*", default=runnable_cpus())
+    path = Path(cpus.__file__).with_name("prices.json")
+    for cpu in parser.parse_args().cpus:
+        measured = [each for name in MODELS for each in samples(workloads.load(name), cpu)]
+        prices, ratios = fit(measured)
+        level = cpus.find_cpu(cpu).machine.name
+        path.write_text(json.dumps(json.loads(path.read_text()) | {level: prices}, indent=1) + "\n")
+        low, high = np.percentile(ratios, [10, 90])
+        print(f"{level}: of {len(ratios)} estimates, 80% are {low:.2f} to {high:.2f} of the time")
+
+
+if __name__ == "__main__":
+    main()
