@@ -38,7 +38,9 @@ def lignum(workload: Workload) -> Predict | None:
     """Its own tuner chooses between its interpreter and trees that it compiles with gcc."""
     import lignum
 
-    if workload.library == "sklearn" or (workload.library == "catboost" and workload.has_categories):
+    if workload.library == "sklearn" or (
+        workload.library == "catboost" and workload.has_categories
+    ):
         return None
     engine, compiled = lignum.load(str(workload.file())), CACHE / f"{workload.name}-lignum.so"
     if workload.library != "catboost":

@@ -22,7 +22,7 @@ from bitgrove.inputs.columns.base import FLOAT64, Description, DType, Family, Ho
 from bitgrove.inputs.names import counts_up, find_columns, is_index, listed, loosely, numbered
 from bitgrove.inputs.owners import LABELLED, ListOwners
 from bitgrove.inputs.sparse import SparseTable
-from bitgrove.inputs.tables import BoundTable, ColumnsTable, MatrixTable
+from bitgrove.inputs.tables import BatchesTable, BoundTable, ColumnsTable, MatrixTable
 from bitgrove.lazy import cached_property
 from bitgrove.loops.types import F32, F64, Type
 
@@ -315,6 +315,9 @@ class Binder:
                 all(np.can_cast(dtype, np.float32) for dtype in dtypes)
                 and all(coder.fits_float32 for coder in coders.values())
             )
+        is_plain = not (coders or self.trained.preprocessing) and len(columns) == self.width
+        if is_plain and (matrices := view.batches(positions)):
+            return BatchesTable(matrices, rows, self.width, dtypes.pop(), type)
         return ColumnsTable(columns, coders, rows, self.width, type, spell)
 
     def _bind_sparse(self, matrix: Any) -> BoundTable:

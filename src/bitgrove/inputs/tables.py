@@ -103,6 +103,30 @@ class MatrixTable(BoundTable):
 
 
 @dataclass(eq=False)
+class BatchesTable(BoundTable):
+    """Consecutive matrices of one type of float, which are made as they are needed."""
+
+    matrices: Callable[[], Iterable[NDArray[Any]]]
+    rows: int
+    width: int
+    dtype: DType
+    type: Type
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return (self.dtype,) * self.width
+
+    def source(self, vector_bytes: int) -> Source:
+        return _matrix_source(read_as(self.dtype), vector_bytes)
+
+    def pieces(self) -> Iterable[TablePiece]:
+        start = 0
+        for matrix in self.matrices():
+            yield start, start + len(matrix), MatrixSource.arguments(matrix)
+            start += len(matrix)
+
+
+@dataclass(eq=False)
 class ColumnsTable(BoundTable):
     """Columns of any types, each read by itself. One that the model does not need is absent."""
 

@@ -3,9 +3,9 @@
 pyarrow is imported only once there is Arrow data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ from bitgrove.inputs.columns.base import (
 )
 from bitgrove.runtime.toolchain import LOCK
 
+_WIDE_COLUMNS, _LEAST_BATCH_ROWS, _MOST_BATCH_VALUES = 16, 256, 1 << 19
+
 
 def is_exported(value: Any) -> bool:
     return hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
@@ -36,7 +38,25 @@ def is_exported(value: Any) -> bool:
 def arrow_view(table: Any) -> TableView:
     """A table or a record batch."""
     names = table.schema.names
-    return TableView(Family.ARROW, len(names), names, table.num_rows, table.column, ArrowColumn)
+    parts = Family.ARROW, len(names), names, table.num_rows, table.column, ArrowColumn
+    return TableView(*parts, batches=partial(_as_matrices, table))
+
+
+def _as_matrices(table: Any, positions: Sequence[int]) -> Callable[[], Iterable[Any]] | None:
+    """A wide table of floats in short chunks has too many to visit each one in Python."""
+    if len(positions) < _WIDE_COLUMNS:
+        return None
+    chunks = getattr(table.column(positions[0]), "num_chunks", 1)
+    if not is_fragmented(len(table), chunks) or len(table) < chunks * _LEAST_BATCH_ROWS:
+        return None
+    chosen = table.select(list(positions))
+    if {str(type) for type in chosen.schema.types} not in ({"float"}, {"double"}):
+        return None
+    return lambda: (
+        batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        for batch in chosen.to_reader(_MOST_BATCH_VALUES // len(positions) + 1)
+        if len(batch)
+    )
 
 
 def exported_view(source: Any) -> TableView:

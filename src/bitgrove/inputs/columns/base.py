@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
@@ -114,6 +114,8 @@ class TableView:
     # The columns at some positions as one array of numbers, or None unless that is cheaper.
     # The second argument allows columns of different types to take a common one.
     matrix: Callable[[Sequence[int], bool], NDArray[Any] | None] = lambda *_: None
+    # The same a batch of rows at a time, for a table that is cheaper to read so; or else None.
+    batches: Callable[[Sequence[int]], Callable[[], Iterable[NDArray[Any]]] | None] = lambda _: None
 
     def open(
         self, positions: Mapping[int, int], spell: Callable[[int], str]
