@@ -35,6 +35,7 @@ class SparseTable(BoundTable):
             )
         self.rows, self.width = matrix.shape[0] if matrix.ndim == 2 else 1, width
         self.type, self.rules, self.keeps_edge = type, rules, keeps_edge
+        self.has_edges = bool(keeps_edge.any())
 
         matrix = matrix if matrix.format == "csr" else _compressed_rows(matrix)
         self.parts = offsets, indices, values = matrix.indptr, matrix.indices, matrix.data
@@ -55,7 +56,7 @@ class SparseTable(BoundTable):
         types: Iterable[Type] = map(read_as, own if self.in_place else self._converted_types)
         offset_type, index_type, value_type = types
         sums = self.rules.casts_sum_duplicates and own[2] != np.float32
-        return SparseSource(offset_type, index_type, value_type, sums)
+        return SparseSource(offset_type, index_type, value_type, sums, self.has_edges)
 
     @property
     def _converted_types(self) -> tuple[DType, DType, DType]:

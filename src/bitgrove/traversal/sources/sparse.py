@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from bitgrove.forest.forest import ALMOST_ZERO
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
-from bitgrove.loops.handles import Expr
-from bitgrove.loops.types import F64, I32, I64, U8, Type
+from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.machine import CACHE_LINE
+from bitgrove.loops.types import F64, I64, U8, U64, Type
 from bitgrove.traversal.parameters import Parameters, Tables, table
 from bitgrove.traversal.sources import Source
-from bitgrove.traversal.sources.spans import for_rows
 from bitgrove.traversal.traversal import Layout, Staging
 
 BAD_OFFSETS = "the sparse matrix is damaged: its indptr decreases or lies outside its data"
@@ -31,15 +31,16 @@ class SparseSource(Source):
     index_type: Type
     value_type: Type
     sums_duplicates: bool  # onto an `absent` of 0; otherwise the last one wins
+    has_edges: bool  # whether any byte of `keeps_edge` is set
 
     def emit(self, block: Staging, first_row: Expr, rows: Expr) -> None:
         function = _stage(self, block.layout)
         block.tables.call(function, columns=block.columns, first_row=first_row, rows=rows)
 
     def tables(self, features: NDArray[np.int32], n_features: int, layout: Layout) -> Tables:
-        slots = np.full(n_features, len(features), np.int32)  # the spare column, unless in use
+        slots = np.full(n_features, len(features))  # the spare column, unless in use
         slots[features] = np.arange(len(features))
-        return {"slot_of_feature": table(slots, I32), "sparse_width": n_features}
+        return {"column_of_feature": table(slots * layout.stride, I64), "sparse_width": n_features}
 
 
 @cache
@@ -47,22 +48,29 @@ def _stage(source: SparseSource, layout: Layout) -> ir.Function:
     b, type = Builder("stage_sparse"), layout.column_type
     tables, columns = Parameters(b), b.array("columns", type, writable=True)
     row_start = b.array("row_start", source.offset_type).view(b.scalar("first_row"))
-    indices, values = b.array("indices", source.index_type), b.array("values", source.value_type)
     rows, absent = b.scalar("rows"), b.scalar("absent", F64).to(type)
-
-    with b.loop(0, tables.scalar("n_columns") + 1, name="slot") as slot:
-        column = columns.view(slot * layout.stride)
-        for_rows(rows, lambda row, lanes: column.store(row, absent.splat(lanes)))
-    with b.loop(0, rows, name="row") as row:
-        start, stop = row_start[row].to(I64), row_start[row + 1].to(I64)
-        b.check((start >= 0) & (start <= stop) & (stop <= b.scalar("n_entries")), BAD_OFFSETS)
-        with b.loop(start, stop, name="entry") as entry:
-            feature = indices[entry].to(I64)
-            b.check((feature >= 0) & (feature < b.scalar("sparse_width")), BAD_INDEX)
-            value = _off_the_edge(tables, values[entry].to(type), feature)
-            at = tables.array("slot_of_feature", I32)[feature].to(I64) * layout.stride + row
-            columns[at] = columns[at] + value if source.sums_duplicates else value
+    # A cache line of each column is filled just before its rows' entries land on it.
+    lanes = min(CACHE_LINE // type.size, layout.block_rows)
+    with b.loop(0, rows, lanes, name="strip") as strip:
+        with b.loop(0, tables.scalar("n_columns") + 1, name="slot") as slot:
+            columns[slot * layout.stride + strip] = absent.splat(lanes)
+        with b.loop(strip, (strip + lanes).min(rows), name="row") as row:
+            start, stop = row_start[row].to(I64), row_start[row + 1].to(I64)
+            b.check((start >= 0) & (start <= stop) & (stop <= b.scalar("n_entries")), BAD_OFFSETS)
+            _scatter(source, tables, start, stop, columns.view(row))
     return b.finish()
+
+
+def _scatter(source: SparseSource, tables: Parameters, start: Expr, stop: Expr, row: Array) -> None:
+    b = tables.b
+    indices, values = b.array("indices", source.index_type), b.array("values", source.value_type)
+    with b.loop(start, stop, name="entry", unroll=4) as entry:
+        feature, value = indices[entry].to(I64), values[entry].to(row.type)
+        b.check(feature.to(U64) < b.scalar("sparse_width").to(U64), BAD_INDEX)
+        if source.has_edges:
+            value = _off_the_edge(tables, value, feature)
+        at = tables.array("column_of_feature", I64)[feature]
+        row[at] = row[at] + value if source.sums_duplicates else value
 
 
 def _off_the_edge(tables: Parameters, value: Expr, feature: Expr) -> Expr:
