@@ -16,6 +16,7 @@ import bitgrove as bg
 from benchmarks import workloads
 from benchmarks.forests import over_batches
 from benchmarks.timing import race
+from bitgrove.forest.forest import Forest
 from bitgrove.loops.types import F32
 from bitgrove.targets.cpu import cpus
 from bitgrove.targets.cpu.target import CpuTarget
@@ -39,20 +40,31 @@ def estimated_cycles(plan: Plan, rows: int) -> np.ndarray:
     return np.multiply(counts, list(ESTIMATES.values()))
 
 
+def forced_plans(forest: Forest, cpu: str) -> Iterator[tuple[bg.Options, Plan]]:
+    """Each plan that the planner weighs, and the walk with each number of cached levels."""
+
+    def plans(options: bg.Options) -> list[Plan]:
+        return CpuTarget(options).planner(forest, F32).plans
+
+    for plan in plans(bg.Options(cpu=cpu)):
+        if (name := plan.strategy.name) != "walk":
+            block_rows = None if name == "lanes" else plan.block_rows
+            yield bg.Options(cpu=cpu, strategy=name, block_rows=block_rows), plan
+    for levels in (2, 4, 6):
+        options = bg.Options(cpu=cpu, strategy="walk", passes={"tree-level-cache.levels": levels})
+        yield options, plans(options)[0]
+
+
 def samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
-    forest = bg.compile(workload.model)._context.trained.forest
-    plans = CpuTarget(bg.Options(cpu=cpu)).planner(forest, F32).plans
-    least = {rows: min(estimated_cycles(plan, rows).sum() for plan in plans) for rows in SIZES}
-    for plan in plans:
-        name, block_rows = plan.strategy.name, plan.block_rows
-        options = bg.Options(
-            cpu=cpu, strategy=name, block_rows=block_rows * (name != "lanes") or None
-        )
+    plans = list(forced_plans(bg.compile(workload.model).trained.forest, cpu))
+    least = {rows: min(estimated_cycles(plan, rows).sum() for _, plan in plans) for rows in SIZES}
+    for options, plan in plans:
         predict = bg.compile(workload.model, threads=1, options=options).predict_raw
         calls = {
             rows: over_batches(predict, workload.rows[:20_000], rows)
             for rows in SIZES
             if estimated_cycles(plan, rows).sum() < HOPELESS * least[rows]
+            or (options.strategy, rows) == ("walk", 256)
         }
         for rows, seconds in race(calls, turns=3, turn_seconds=0.005).items():
             yield estimated_cycles(plan, rows), seconds * CYCLES_A_SECOND

@@ -27,11 +27,12 @@ SWEEPS: dict[str, dict[str, dict[str, Any]]] = {
         for strategy in ("auto", "sliced", "hybrid", "walk", "lanes")
     },
     "tree-level-cache": {
-        f"{name}, {loads}": {
-            "options": bg.Options(strategy="walk", gathers=loads == "gathers", passes=passes)
-        }
-        for loads in ("loads", "gathers")
-        for name, passes in (("off", {"tree-level-cache.enabled": False}), ("on", {}))
+        name: {"options": bg.Options(strategy="walk", passes=passes)}
+        for name, passes in (
+            ("off", {"tree-level-cache.enabled": False}),
+            ("auto", {}),
+            *((f"{n} levels", {"tree-level-cache.levels": n}) for n in range(2, 7)),
+        )
     },
     "threads": {"1 thread": {}, "2 threads": {"threads": 2}},
     "types": {"float32": {}, "float64": {}},

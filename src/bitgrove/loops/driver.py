@@ -20,6 +20,7 @@ class Context:
     machine: Machine
     options: Mapping[str, Setting] = field(default_factory=dict)
     counters: Counter[str] = field(default_factory=Counter)
+    defaulted: frozenset[str] = frozenset()  # the options that nobody set
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,11 @@ class Driver:
                 option: self.settings.get(f"{each.name}.{option}", default)
                 for option, default in each.options.items()
             }
-            context, start = Context(self.machine, options), time.perf_counter()
+            defaulted = frozenset(o for o in options if f"{each.name}.{o}" not in self.settings)
+            context, start = (
+                Context(self.machine, options, defaulted=defaulted),
+                time.perf_counter(),
+            )
             try:
                 program = settled[each] = each.run(program, context)
                 seconds = time.perf_counter() - start

@@ -7,7 +7,7 @@ from bitgrove.forest.forest import Forest
 from bitgrove.lazy import cached_property
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import Type
-from bitgrove.options import Options
+from bitgrove.options import Options, pass_settings
 from bitgrove.traversal.lanes.strategy import Lanes
 from bitgrove.traversal.sliced.strategy import Sliced
 from bitgrove.traversal.strategy import ForestAnalysis, Strategy
@@ -62,7 +62,7 @@ class CostPlanner:
         sliced, hybrid, walk, lanes = (
             Sliced(analysis),
             Hybrid(analysis),
-            Walk(analysis),
+            Walk(analysis, _cached_levels(options)),
             Lanes(analysis),
         )
         self.obstacle = sliced.obstacle()
@@ -97,3 +97,10 @@ class CostPlanner:
         if self.obstacle:
             lines.append(f"  not sliced whole, because {self.obstacle}")
         return "\n".join(lines)
+
+
+def _cached_levels(options: Options) -> int | None:
+    """Those that the user set for the tree-level cache."""
+    settings = pass_settings(options)
+    is_on = settings.get("tree-level-cache.enabled", True)
+    return settings.get("tree-level-cache.levels") if is_on else 0

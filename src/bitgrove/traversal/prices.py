@@ -35,6 +35,9 @@ ESTIMATES: Mapping[str, float] = {
     "lane miss": 1,
     # Walks
     "walk key": 3,
+    "padded step": 4,
+    "cached step": 3.5,
+    "cached permute": 2,
     "walk step": 5,
     "walk tree": 10,
     "walk miss": 1,

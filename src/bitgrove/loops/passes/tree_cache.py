@@ -2,7 +2,8 @@
 
 A walk from the root can reach only 2**k nodes at level k, and range analysis sees that. The pass
 knows nothing of trees, though. It takes any load whose index is a base plus an offset that has at
-most 2**(levels - 1) values, in memory that nothing writes and that is declared to be there.
+most 2**(levels - 1) values, in memory that nothing writes and that is declared to be there. Unless
+`levels` is set, a loop that demands lanes also has every window that a register permute reaches.
 """
 
 from collections import defaultdict
@@ -87,7 +88,7 @@ class _Survey:
     def __init__(self, function: ir.Function, context: Context, limit: int) -> None:
         self.function = function
         self.machine = context.machine
-        self.limit = limit
+        self.limit, self.widens = limit, "levels" in context.defaulted
         self.frames: list[_Frame] = []
         self.found: dict[object, _Table] = {}
 
@@ -138,7 +139,7 @@ class _Survey:
         buffer = load.buffer
         if buffer.extent is None or load.mask is not None or load.result.type != buffer.type:
             return
-        split = self.split(load.index, (0, buffer.extent - 1))
+        split = self.split(load.index, (0, buffer.extent - 1), self.widest_window(load))
         if split is None:
             return
         base, offset, window = split
@@ -157,19 +158,24 @@ class _Survey:
             return None
         return path if within(path.reach, window) else None
 
+    def widest_window(self, load: ir.Load) -> int:
+        loops = (frame.owner for frame in self.frames if isinstance(frame.owner, ir.For))
+        in_lanes = self.widens and any(loop.wants_lanes and loop.vectorise for loop in loops)
+        return max(self.limit, in_lanes * self.machine.table_limit(load.result.type))
+
     def split(
-        self, index: ir.Value, extent: Range
+        self, index: ir.Value, extent: Range, limit: int
     ) -> tuple[ir.Value | None, ir.Value, Range] | None:
         """The index as a base and an offset, with the offset's window, all of it in the extent."""
         low, high = window = clip(self.ranges[index], extent)
-        if 0 <= high - low < self.limit:
+        if 0 <= high - low < limit:
             return None, index, window
         node = self.aliases.definitions.get(index)
         if isinstance(node, ir.Compute) and node.op is Op.ADD:
             for base, offset in (node.operands, node.operands[::-1]):
                 (first, last), (low, high) = self.ranges[base], self.ranges[offset]
                 reach = first + low, last + high
-                if high - low < self.limit and within(reach, clip(extent, self.ranges[index])):
+                if high - low < limit and within(reach, clip(extent, self.ranges[index])):
                     return base, offset, (low, high)
         return None
 

@@ -4,7 +4,7 @@ A tree's top is crossed without links, in one of two ways, and `descend` does th
 
 - The plain walk keeps the top levels in a padded array, where the children of `i` are `2i + 1`
   and `2i + 2`. Each level's index lies in a small window, so the tree-level cache pass can
-  replace those loads with selects.
+  replace those loads with selects, or for a vector of rows with register permutes.
 - The hybrid slices the tops of all trees first.
 """
 
@@ -33,10 +33,16 @@ TOP_EXITS = 256  # of a sliced top, so that a byte numbers them
 
 
 @dataclass(frozen=True)
+class PaddedTop:
+    levels: int
+    in_lanes: bool  # whether a vector of rows crosses it at once
+
+
+@dataclass(frozen=True)
 class WalkSchedule:
     layout: Layout
     format: NodeFormat
-    top: int | Numbering  # how many levels are padded, or how the tops are sliced
+    top: PaddedTop | Numbering
     gathers: bool
 
 
@@ -53,7 +59,7 @@ def top_tables(shapes: Shapes, nodes: LinkedNodes, depth: int) -> Tables:
 
 @keep_recent
 def walk_function(schedule: WalkSchedule) -> ir.Function:
-    name = "walk" if isinstance(schedule.top, int) else "hybrid"
+    name = "walk" if isinstance(schedule.top, PaddedTop) else "hybrid"
     return traversal_function(name, schedule.layout, 8, partial(_add_trees, schedule=schedule))
 
 
@@ -62,7 +68,7 @@ def _add_trees(work: Work, schedule: WalkSchedule) -> None:
     walker = Walker(work, schedule.format)
     keys = b.scratch("keys", walker.word, walker.n_keys * block_rows)
     at, leaves = b.scratch("at", U32, _BATCH_ROWS), b.scratch("leaves", U32, _BATCH_ROWS)
-    if not isinstance(top, int):
+    if not isinstance(top, PaddedTop):
         exit_numbers = b.scratch("exit_numbers", U8, work.tables.scalar("n_trees") * block_rows)
         slice_tops(work, top, exit_numbers)
     with b.loop(0, work.rows, _BATCH_ROWS, name="first") as first:
@@ -70,7 +76,7 @@ def _add_trees(work: Work, schedule: WalkSchedule) -> None:
 
     with work.each_tree() as tree, b.loop(0, work.rows, _BATCH_ROWS, name="first") as first:
         rows, batch_keys = _batch_size(work, first), keys.view(first * walker.n_keys)
-        if isinstance(top, int):
+        if isinstance(top, PaddedTop):
             _cross_padded_top(walker, tree, top, batch_keys, rows, at)
         else:
             exits = work.tables.array("exits", U32).view(tree * TOP_EXITS)
@@ -86,19 +92,19 @@ def _batch_size(work: Work, first: Expr) -> Expr:
 
 
 def _cross_padded_top(
-    walker: Walker, tree: Expr, depth: int, keys: Array, rows: Expr, at: Array
+    walker: Walker, tree: Expr, top: PaddedTop, keys: Array, rows: Expr, at: Array
 ) -> None:
-    b, tables, size = walker.b, walker.tables, 1 << depth
+    b, tables, size = walker.b, walker.tables, 1 << top.levels
     limits = tables.array("top_limit", walker.word).view(tree * size, extent=size)
     links = tables.array("top_link", walker.word).view(tree * size, extent=size)
     exits = tables.array("exits", U32).view(tree * size, extent=size)
     index = Type("u", walker.word.size)
-    with b.loop(0, rows, name="row", parallel=True) as row:
+    with b.loop(0, rows, name="row", parallel=True, vectorise=top.in_lanes or None) as row:
         node, row_keys = (
             b.variable(b.const(0, I32), "node"),
             row.to(index) * walker.n_keys.to(index),
         )
-        with b.loop(0, depth, name="level", unroll=ir.UNROLL_FULLY):
+        with b.loop(0, top.levels, name="level", unroll=ir.UNROLL_FULLY):
             right = walker.goes_right(limits[node.value], links[node.value], keys, row_keys)
             node.value = 2 * node.value + 1 + right.to(I32)
         at[row] = exits[node.value - (size - 1)]

@@ -8,16 +8,23 @@ from bitgrove.loops.types import U32
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.prices import Steps
 from bitgrove.traversal.sliced.strategy import Slicing
-from bitgrove.traversal.strategy import Strategy, rows_that_fit
+from bitgrove.traversal.strategy import ForestAnalysis, Strategy, rows_that_fit
 from bitgrove.traversal.walk.descent import blind_steps
-from bitgrove.traversal.walk.kernel import TOP_EXITS, WalkSchedule, top_tables, walk_function
+from bitgrove.traversal.walk.kernel import (
+    TOP_EXITS,
+    PaddedTop,
+    WalkSchedule,
+    top_tables,
+    walk_function,
+)
 
-_PADDED_LEVELS = 4
+_SCALAR_TOP = PaddedTop(4, in_lanes=False)
+_LEAST_PERMUTED_LEVELS = 3  # fewer are as quick by selects
 _SLICED_ROWS = 512
 
 
-class Walk(Strategy):
-    name = "walk"
+class _Descending(Strategy):
+    """Crosses each tree's top in some way, and follows links from there."""
 
     def row_bytes(self) -> float:
         splits = self.analysis.splits
@@ -27,9 +34,6 @@ class Walk(Strategy):
         """A tree is worth fetching into the cache for about as many rows as it has leaves."""
         leaves = int(self.analysis.shapes.leaves.max(initial=1))
         return [rows_that_fit(self.row_bytes(), max(_SLICED_ROWS, 1 << leaves.bit_length()))]
-
-    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
-        return self._walking(self.analysis.path_nodes)
 
     def _walking(self, nodes: float) -> tuple[Steps, Steps]:
         """A block is in one tree at a time, and each level of it waits for its first node."""
@@ -43,16 +47,46 @@ class Walk(Strategy):
             "walk miss": nodes * analysis.misses(analysis.linked.words.nbytes / 16),
         }
 
+
+class Walk(_Descending):
+    name = "walk"
+
+    def __init__(self, analysis: ForestAnalysis, cached_levels: int | None = None) -> None:
+        """Without `cached_levels`, the cheapest number is chosen."""
+        super().__init__(analysis)
+        self.cached_levels = cached_levels
+
+    @cached_property
+    def top(self) -> PaddedTop:
+        most = self.analysis.machine.table_limit(self.analysis.linked.format.word).bit_length()
+        permuted = [PaddedTop(n, in_lanes=True) for n in range(_LEAST_PERMUTED_LEVELS, most + 1)]
+        if self.cached_levels is not None:
+            return next((top for top in permuted if top.levels == self.cached_levels), _SCALAR_TOP)
+        tops = [_SCALAR_TOP, *permuted]
+        return min(tops, key=lambda top: self.analysis.price(self._steps_below(top)[1]))
+
+    def steps(self, block_rows: int) -> tuple[Steps, Steps]:
+        return self._steps_below(self.top)
+
+    def _steps_below(self, top: PaddedTop) -> tuple[Steps, Steps]:
+        analysis, trees = self.analysis, self.analysis.forest.n_trees
+        per_block, per_row = self._walking(max(0, analysis.path_nodes - top.levels * trees))
+        levels = top.levels * trees * analysis.step_weight
+        if not top.in_lanes:
+            return per_block, per_row | {"padded step": levels}
+        lanes = analysis.machine.vector_bytes // analysis.linked.format.word.size
+        permutes = sum(max(1, 2**level / lanes) for level in range(top.levels)) * trees / lanes
+        return per_block, per_row | {"cached step": levels, "cached permute": permutes}
+
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
-        analysis, linked = self.analysis, self.analysis.linked
-        schedule = WalkSchedule(
-            analysis.layout(block_rows), linked.format, _PADDED_LEVELS, analysis.machine.gathers
-        )
-        tables = {**linked.tables, **top_tables(analysis.shapes, linked, _PADDED_LEVELS)}
-        return walk_function(schedule), tables, f"{_PADDED_LEVELS} padded levels, then links"
+        analysis, linked, top = self.analysis, self.analysis.linked, self.top
+        layout, gathers = analysis.layout(block_rows), analysis.machine.gathers
+        tables = {**linked.tables, **top_tables(analysis.shapes, linked, top.levels)}
+        line = f"{top.levels} padded levels{' in registers' * top.in_lanes}, then links"
+        return walk_function(WalkSchedule(layout, linked.format, top, gathers)), tables, line
 
 
-class Hybrid(Walk):
+class Hybrid(_Descending):
     name = "hybrid"
 
     @cached_property
