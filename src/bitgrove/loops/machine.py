@@ -20,6 +20,7 @@ class Machine:
     narrowest_permute: int = 0  # in bytes: such entries or wider permute across two whole vectors
     gathers: bool = False  # a vector of indices loads in one instruction, not lane by lane
     masked_lane: int = 4  # the narrowest lane, in bytes, that an access masks in one instruction
+    bit_select: bool = False  # a choice between two vectors' bits is one instruction
     compress: bool = False  # COMPRESS is one instruction
     l2_bytes: int = 512 << 10
     thread_blocks: bool = False  # work is launched on blocks of threads, as `threads.py` describes

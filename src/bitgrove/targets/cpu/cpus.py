@@ -52,6 +52,7 @@ AVX512 = Level(
         word_table=128,
         double_table=64,
         narrowest_permute=2,
+        bit_select=True,
         compress=True,
         masked_lane=1,
         l2_bytes=1 << 20,

@@ -7,7 +7,7 @@ from operator import or_
 
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
-from bitgrove.loops.types import U8
+from bitgrove.loops.types import BOOL, U8, U32
 from bitgrove.traversal.sliced.schedule import Bitmaps
 
 
@@ -36,32 +36,48 @@ def each_word(b: Builder, bitmaps: Bitmaps) -> Iterator[Expr]:
 def planes_of(bytes: Array, word: Expr, bitmaps: Bitmaps) -> list[Expr]:
     """One word of each bit plane of a block's bytes."""
     first, size = bytes.view(8 * word), bitmaps.word.nbytes
+    if bitmaps.is_mask:
+        return [(first.load(0, bitmaps.bytes) & 1 << i != 0).reinterpret(U32) for i in range(8)]
     return transpose_bits([first.load(size * i, bitmaps.word) for i in range(8)])
 
 
 def bitmap_of(flags: Array, word: Expr, bitmaps: Bitmaps) -> Expr:
     """Any one of the planes of bytes that are 0 or 255."""
     first, type = flags.view(8 * word), bitmaps.word
+    if bitmaps.is_mask:
+        return (first.load(0, bitmaps.bytes) != 0).reinterpret(U32)
     return reduce(or_, (first.load(type.nbytes * i, type) & 0x01010101 << i for i in range(8)))
 
 
 def bit_of(place: Expr, bitmaps: Bitmaps) -> tuple[Expr, Expr]:
     """Where `planes_of` puts the block's byte at `place`: a bitmap's byte, and a mask within it."""
+    if bitmaps.is_mask:
+        return place >> 3, (1 << (place & 7)).to(U8)
     size = bitmaps.word.nbytes
     eighth = place >> size.bit_length() - 1
     return (eighth >> 3) * size + (place & size - 1), (1 << (eighth & 7)).to(U8)
 
 
-def store_numbers(planes: Sequence[Expr], numbers: Array, word: Expr) -> None:
+def store_numbers(planes: Sequence[Expr], numbers: Array, word: Expr, bitmaps: Bitmaps) -> None:
     """The reverse of `planes_of`, into integers of one or two bytes."""
-    first, type = numbers.view(8 * word), planes[0].type
-    planes = [*planes, *[numbers.builder.const(0, type)] * (numbers.type.bits - len(planes))]
+    b, first, type = numbers.builder, numbers.view(8 * word), planes[0].type
+    if bitmaps.is_mask:
+        number = b.const(0, numbers.type.times(bitmaps.rows))
+        for i, plane in enumerate(planes):
+            number = b.select(plane.reinterpret(BOOL), number + (1 << i), number)
+        first[0] = number
+        return
+    planes = [*planes, *[b.const(0, type)] * (numbers.type.bits - len(planes))]
     bytes = [transpose_bits(planes[at : at + 8]) for at in range(0, len(planes), 8)]
     for i, eighths in enumerate(zip(*bytes, strict=True)):
         parts = (each.reinterpret(U8).to(numbers.type) << 8 * k for k, each in enumerate(eighths))
         first[type.nbytes * i] = reduce(or_, parts)
 
 
+def select_bits(predicate: Expr, if_set: Expr, if_clear: Expr) -> Expr:
+    return (if_set ^ if_clear) & predicate ^ if_clear
+
+
 def between(predicate: Expr, superset: Expr, subset: Expr) -> Expr:
-    """`select(predicate, superset, subset)`, in two operations where there is no bit select."""
+    """`select_bits(predicate, superset, subset)`, in two operations without a bit select."""
     return predicate & superset | subset

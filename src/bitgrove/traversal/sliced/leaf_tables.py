@@ -14,8 +14,11 @@ from bitgrove.traversal.sliced.tree_tables import SlicedTrees
 _BATCH_BYTES = 20 << 10  # of leaves and numbers, which should stay in L1
 
 
-def leaf_tables(trees: SlicedTrees, schedule: SlicedSchedule) -> Tables:
-    """For each output of the leaves, every tree's table in the order of the batches."""
+def leaf_tables(trees: SlicedTrees, schedule: SlicedSchedule) -> tuple[Tables, Indices]:
+    """For each output of the leaves, every tree's table in the order of the batches.
+
+    Also gives each tree's batch.
+    """
     forest, small = trees.shapes.forest, schedule.leaves.in_registers
     order, entries = _adding_order(forest), np.maximum(1 << trees.planes, small)
     exits = trees.exits(entries)[positions(starts_of(entries)[order], entries[order])]
@@ -31,6 +34,7 @@ def leaf_tables(trees: SlicedTrees, schedule: SlicedSchedule) -> Tables:
         entries * leaves.itemsize + schedule.numbering.bitmaps.rows * schedule.numbering.type.size
     )
     firsts = _batch_firsts(2 * group + is_small, sizes)
+    batch = np.searchsorted(firsts, np.argsort(order), side="right")
     return {
         "tree_order": table(order, I64),
         "n_batches": len(firsts),
@@ -39,7 +43,7 @@ def leaf_tables(trees: SlicedTrees, schedule: SlicedSchedule) -> Tables:
         "n_leaves": int(start[-1]),
         "leaf_start": table(start, I64),
         "leaves": table(leaves, schedule.layout.score_type),
-    }
+    }, batch
 
 
 def _adding_order(forest: Forest) -> Indices:

@@ -11,6 +11,7 @@ from bitgrove.traversal.traversal import Layout
 MAX_BLOCK_ROWS = 2048
 MAX_LEAVES = 4096  # of a tree that is not symmetric
 TILE_LEVELS = 3
+_LONE_TILE_LEVELS = 6  # where a bitmap is one register, and one instruction selects its bits
 
 
 class Form(IntEnum):
@@ -40,6 +41,11 @@ class Bitmaps:
     @property
     def word(self) -> Type:
         return U32.filling(min(self.nbytes, self.machine.vector_bytes))
+
+    @property
+    def is_mask(self) -> bool:
+        """Whether one instruction turns a bitmap into the mask of a vector of bytes, or back."""
+        return self.machine.masked_lane == 1 and self.rows == self.lookup.lanes
 
     @property
     def bytes(self) -> Type:
@@ -79,7 +85,8 @@ class SlicedSchedule:
     leaves: LeafTables
 
 
-def tiers_of(depth: int) -> tuple[int, int]:
+def tiers_of(depth: int, machine: Machine) -> tuple[int, int]:
     """For a complete tree, the levels of its top tile, and how many tiers of tiles lie below."""
-    tiers = max(0, depth - 2) // TILE_LEVELS
+    is_lone = machine.bit_select and depth <= _LONE_TILE_LEVELS
+    tiers = 0 if is_lone else max(0, depth - 2) // TILE_LEVELS
     return depth - tiers * TILE_LEVELS, tiers

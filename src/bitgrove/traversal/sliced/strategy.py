@@ -35,7 +35,7 @@ class Slicing:
 
     def __init__(self, analysis: ForestAnalysis, inner: Mask, most_planes: int = 16) -> None:
         self.analysis, self.machine = analysis, analysis.machine
-        self.trees = SlicedTrees(analysis.shapes, analysis.splits, inner, most_planes)
+        self.trees = SlicedTrees(analysis, inner, most_planes)
         self.tests = self.trees.tests
 
     def is_direct(self, rows: int) -> bool:
@@ -97,7 +97,7 @@ class Slicing:
         """Up to the leaf numbers: for each block, and for each row."""
         trees, tests, machine = self.trees, self.tests, self.machine
         is_direct, column_bytes = self.is_direct(rows), self.analysis.splits.column_type.size
-        sizes, n_bitmaps = np.diff(trees.node_start), tests.n_bitmaps(is_direct)
+        sizes, n_bitmaps = trees.n_nodes, tests.n_bitmaps(is_direct)
         nodes, any_shape = int(sizes.sum()), int(sizes[trees.form == Form.ANY_SHAPE].sum())
         words = max(1, rows / 8 / machine.vector_bytes)
         fetches = nodes * (1 + 2 * is_direct) + n_bitmaps
@@ -179,6 +179,7 @@ class Sliced(Strategy):
         numbering, small = slicing.numbering(block_rows), slicing.register_leaves
         kinds = LeafTables(small, bool(((1 << trees.planes) > small).any()))
         schedule = SlicedSchedule(self.analysis.layout(block_rows), numbering, kinds)
-        tables = {**trees.node_tables(numbering), **leaf_tables(trees, schedule)}
+        tables, batch = leaf_tables(trees, schedule)
+        tables = {**tables, **trees.node_tables(numbering, batch)}
         leaves = f"up to {small} leaves looked up in registers" if small else "leaves in memory"
         return sliced_function(schedule), tables, f"{slicing.describe(numbering)}; {leaves}"

@@ -4,25 +4,29 @@ import numpy as np
 
 from bitgrove.forest.segments import positions, starts_of
 from bitgrove.lazy import cached_property
-from bitgrove.loops.types import I64, U8, U16, U32
+from bitgrove.loops.types import I64, U16, U32
 from bitgrove.traversal.parameters import Tables, table
-from bitgrove.traversal.shapes import MAX_SYMMETRIC_DEPTH, Indices, Mask, Shapes
+from bitgrove.traversal.shapes import MAX_SYMMETRIC_DEPTH, Indices, Mask
+from bitgrove.traversal.sliced.bunches import Bunches
 from bitgrove.traversal.sliced.nodes import LOOKAHEAD, span_unit
 from bitgrove.traversal.sliced.predicate_tables import Tests, bit_length
 from bitgrove.traversal.sliced.schedule import TILE_LEVELS, Form, Numbering, tiers_of
-from bitgrove.traversal.splits import Splits
+from bitgrove.traversal.strategy import ForestAnalysis
 
 _MAX_COMPLETE_DEPTH = 12
 # A node of a tree of any shape costs about this many of a complete one.
 ANY_SHAPE_COST = 2
+_SPARE_NODES = LOOKAHEAD + MAX_SYMMETRIC_DEPTH  # that are read past the last
+_BUNCH_BYTES = 8 << 10  # of its leaves' bitmaps, which should stay in L1
 
 
 class SlicedTrees:
     """The trees of a forest, cut off below the nodes that are `inner`."""
 
-    def __init__(self, shapes: Shapes, splits: Splits, inner: Mask, most_planes: int) -> None:
-        self.shapes, self.inner = shapes, inner
-        self.tests = Tests(splits, inner)
+    def __init__(self, analysis: ForestAnalysis, inner: Mask, most_planes: int) -> None:
+        self.shapes = shapes = analysis.shapes
+        self.inner, self.machine = inner, analysis.machine
+        self.tests = Tests(analysis.splits, inner)
         self.nodes = np.flatnonzero(inner)
         tree, trees = shapes.tree[self.nodes], len(shapes.roots)
         self.size = np.bincount(tree, minlength=trees)
@@ -43,7 +47,7 @@ class SlicedTrees:
         by_form = [bit_length(self.size), np.full(trees, self.complete_depth), self.height]
         self.planes: Indices = np.choose(self.form, by_form)
         by_form = [self.size, self._padded_size(self.complete_depth), self.height]
-        self.node_start = starts_of(np.choose(self.form, by_form))
+        self.n_nodes: Indices = np.choose(self.form, by_form)
 
     def _symmetric(self) -> Mask:
         shapes, test = self.shapes, self.tests.of_node
@@ -58,11 +62,11 @@ class SlicedTrees:
 
     def _tiles(self, depth: int) -> Indices:
         """Trees x tiers: how many tiles there are below the top one, if padded to `depth`."""
-        return self._width[:, tiers_of(depth)[0] : depth : TILE_LEVELS]
+        return self._width[:, tiers_of(depth, self.machine)[0] : depth : TILE_LEVELS]
 
     def _padded_size(self, depth: int) -> Indices:
         below = self._tiles(depth).sum(axis=1) * (2**TILE_LEVELS - 1)
-        return np.asarray(2 ** tiers_of(depth)[0] - 1 + below)
+        return np.asarray(2 ** tiers_of(depth, self.machine)[0] - 1 + below)
 
     def _saving(self, depth: int) -> Indices:
         """What each tree gains, in nodes, from being padded to `depth`. Its leaves cost too."""
@@ -72,24 +76,28 @@ class SlicedTrees:
     def of_form(self, form: Form) -> Indices:
         return np.flatnonzero(self.form == form)
 
-    def node_tables(self, numbering: Numbering) -> Tables:
-        start, size = self.node_start, numbering.bitmaps.nbytes
-        nodes, spans = np.zeros(start[-1], np.int64), np.zeros((start[-1], 3), np.int64)
-        places = {
-            form: positions(start[:-1][self.form == form], np.diff(start)[self.form == form])
-            for form in Form
-        }
-        nodes[places[Form.ANY_SHAPE]], spans[places[Form.ANY_SHAPE]] = self._any_shape_nodes()
-        nodes[places[Form.COMPLETE]], tile_roots = self._complete_nodes()
-        nodes[places[Form.SYMMETRIC]] = self._symmetric_nodes()
+    def node_tables(self, numbering: Numbering, batch: Indices) -> Tables:
+        """`batch` is the same for trees that are numbered together."""
+        size, is_any_shape = numbering.bitmaps.nbytes, self.form == Form.ANY_SHAPE
+        trees, room = np.flatnonzero(is_any_shape), _BUNCH_BYTES // size
+        bunches = Bunches(self.shapes, *self._any_shape_nodes(), trees, batch, room)
+        complete_nodes, tile_roots = self._complete_nodes()
+        nodes = np.concatenate([bunches.nodes, complete_nodes, self._symmetric_nodes()])
+        others = np.concatenate([self.of_form(Form.COMPLETE), self.of_form(Form.SYMMETRIC)])
+        start = bunches.first_entry.copy()
+        start[others] = len(bunches.nodes) + starts_of(self.n_nodes[others])[:-1]
         tests = self.tests.bitmaps(nodes, numbering.direct) * size
         tiles = self._tiles(self.complete_depth) * (self.form == Form.COMPLETE)[:, None]
         return {
-            "tree_form": table(self.form, U8),
-            "node_start": table(start, I64),
-            "node_tests": table(np.pad(tests, ((0, LOOKAHEAD), (0, 0))), U32),
-            "node_spans": table(spans * span_unit(size), U16),
-            "most_leaves": 1 + int(self.size[self.form == Form.ANY_SHAPE].max(initial=0)),
+            "tree_form": table(self.form, I64),
+            # Of its entries in `beyond` for a tree of any shape, and of its nodes for any other.
+            "tree_start": table(start, I64),
+            "tree_size": table(np.where(is_any_shape, bunches.entries, self.n_nodes), I64),
+            "tree_bunch": table(bunches.of_tree, I64),
+            "bunch_start": table(bunches.start, I64),
+            "node_tests": table(np.pad(tests, ((0, _SPARE_NODES), (0, 0))), U32),
+            "node_spans": table(bunches.spans * span_unit(size), U16),
+            "most_leaves": bunches.most_entries,
             "tier_start": table(starts_of(tiles.ravel()), I64),
             "tile_root": table(tile_roots * size, U32),
             **self.tests.tables(numbering.direct, numbering.bitmaps),
@@ -107,7 +115,7 @@ class SlicedTrees:
         """A tile at a time, and the root of each tile below the top. See `nodes.py`."""
         depth, trees = self.complete_depth, self.of_form(Form.COMPLETE)
         above, _ = self.shapes.padded(trees, depth, self.inner)
-        top = tiers_of(depth)[0]
+        top = tiers_of(depth, self.machine)[0]
         tiers = [np.arange(1 << level, 2 << level) for level in range(top, depth, TILE_LEVELS)]
         roots = np.concatenate([np.empty(0, int), *tiers])
         members = [

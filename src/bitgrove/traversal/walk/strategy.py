@@ -116,7 +116,8 @@ class Hybrid(_Descending):
         )
         top = self.slicing.numbering(min(block_rows, _SLICED_ROWS))
         exits = trees.exits(np.full(len(trees.size), TOP_EXITS))
-        tables = {**linked.tables, **trees.node_tables(top), "exits": table(exits, U32)}
+        one_by_one = trees.node_tables(top, batch=np.arange(len(trees.size)))
+        tables = {**linked.tables, **one_by_one, "exits": table(exits, U32)}
         tables["blind_steps"] = blind_steps(self.analysis.shapes, exits)
         function = walk_function(
             WalkSchedule(layout, linked.format, top, self.analysis.machine.gathers)
