@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import compose, impute, pipeline, preprocessing
+from sklearn import calibration, compose, impute, pipeline, preprocessing
 from xgboost import XGBClassifier
 
 import bitgrove as bg
@@ -43,8 +43,8 @@ def names(tmp_path, monkeypatch):
     frame.to_csv("payments.csv", index=False)
     model, X = bg.compile("fraud.json"), np.column_stack([ages, cities == "Oslo"])
     model.save("fraud.bitgrove")
-    imports = vars(compose) | vars(impute) | vars(pipeline) | vars(preprocessing)
-    imports |= {"XGBClassifier": XGBClassifier, "bg": bg}
+    imports = vars(calibration) | vars(compose) | vars(impute) | vars(pipeline)
+    imports |= vars(preprocessing) | {"XGBClassifier": XGBClassifier, "bg": bg}
     data = {"frame": frame, "X": X, "sample": X, "y": y, "ages": ages, "cities": cities}
     return imports | data | {"model": model}
 

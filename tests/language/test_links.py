@@ -29,6 +29,7 @@ ANY_WIDTH = [
     (s.Multiply(-1), s.Sort()),
     (s.Expectiles(1e-6),),
     (s.Power(2.0),),
+    (s.Sigmoid(), s.Log()),
 ]
 ONE_COLUMN = [(s.Sigmoid(), s.Complement()), (s.Sigmoid(), s.Complement(), s.ArgMax())]
 CASES = [(steps, n) for steps in ANY_WIDTH for n in (1, 2, 5)] + [(c, 1) for c in ONE_COLUMN]

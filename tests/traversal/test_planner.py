@@ -7,7 +7,6 @@ from bitgrove.loops.types import F32
 from bitgrove.options import Options
 from bitgrove.targets.cpu.target import CpuTarget
 from bitgrove.targets.passes import CPU_PASSES
-from bitgrove.traversal.sliced.nodes import LOOKAHEAD
 from tests.forest.random_forests import random_forest
 from tests.traversal.support import planner_of
 
@@ -61,7 +60,8 @@ def test_forests_of_one_kind_share_a_kernel_whatever_their_size():
 
 def test_symmetric_trees_keep_one_test_for_each_level():
     traversal = planner_for(forest_of(shape="symmetric", depth=7, trees=10)).plan(10**6).traversal
-    assert len(traversal.tables["node_tests"]) == 70 + LOOKAHEAD
+    assert traversal.tables["tree_start"].tolist() == [*range(0, 70, 7)]
+    assert traversal.tables["tree_size"].tolist() == [7] * 10
 
 
 @pytest.mark.parametrize("strategy", ["auto", "sliced", "hybrid"])

@@ -123,7 +123,7 @@ class CompiledMethod:
             with LOCK:
                 self._fast_call = self._fast_call or self._open_fast_call(compiled)
         if self._fast_call:
-            self._fast_call.offer(matrix, executable, call)
+            self._fast_call.offer(matrix, executable, call, self.context.threads)
 
     def _open_fast_call(self, compiled: Compiled) -> FastCall | None:
         assembly, (output,) = compiled.graph.assembly, compiled.graph.outputs

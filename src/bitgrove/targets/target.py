@@ -24,7 +24,7 @@ from bitgrove.traversal.planner import CostPlanner, Planner
 
 IR = TypeVar("IR")
 
-FAST_ROWS = 1024  # the most that a fast call takes
+FAST_ROWS = 16_384  # the most that a fast call takes
 
 
 class DeviceResult(Protocol):
@@ -54,7 +54,7 @@ class FastCall(Protocol):
     # Of a matrix and the start of this thread's arena. It gives None for anything else.
     answer: Callable[[Any, int], Any]
 
-    def offer(self, matrix: NDArray[Any], executable: Any, call: CallData) -> None: ...
+    def offer(self, matrix: NDArray[Any], executable: Any, call: CallData, threads: int) -> None: ...
 
 
 class Target(ABC):

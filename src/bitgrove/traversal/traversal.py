@@ -39,6 +39,10 @@ class Layout:
         return self.block_rows + 16 if self.block_rows >= 64 else self.block_rows
 
 
+def threads_worth(cycles: float, most: int) -> int:
+    return max(1, min(most, int(cycles / _THREAD_CYCLES)))
+
+
 class Cost(NamedTuple):
     """A traversal's estimated cycles, and how its rows are best shared among threads."""
 
@@ -52,7 +56,7 @@ class Cost(NamedTuple):
         return -(-rows // self.block_rows) * self.per_block + paid_rows * self.per_row
 
     def threads(self, rows: int, most: int) -> int:
-        return max(1, min(most, int(self.cycles(rows) / _THREAD_CYCLES)))
+        return threads_worth(self.cycles(rows), most)
 
     def grain(self, rows: int, threads: int) -> int:
         """The fewest rows to hand out at once: whole blocks, unless so few would share unevenly."""

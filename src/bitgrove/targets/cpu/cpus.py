@@ -7,7 +7,7 @@ the instructions that it needs are known, and can be checked before it runs.
 import json
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
+from importlib.resources import files
 
 from bitgrove.errors import OptionError
 from bitgrove.loops.machine import Machine
@@ -148,7 +148,7 @@ def find_cpu(name: str | None = None, triple: str | None = None) -> Cpu:
 @cache
 def _priced(machine: Machine) -> Machine:
     """With the prices that `benchmarks/calibrate.py` measured, if it has run on this level."""
-    measured = json.loads(Path(__file__).with_name("prices.json").read_bytes())
+    measured = json.loads((files(__package__) / "prices.json").read_bytes())
     return replace(machine, prices=measured.get(machine.name, {}))
 
 

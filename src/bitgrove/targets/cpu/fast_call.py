@@ -16,11 +16,13 @@ from bitgrove.runtime.native import Frame
 from bitgrove.targets.cpu import builtin
 from bitgrove.targets.host import HostExecutable, tile_rows
 from bitgrove.targets.target import FAST_ROWS
+from bitgrove.traversal.traversal import threads_worth
 
 Answer = Callable[[Any, int], Any]  # of an input and the start of this thread's arena
 
 # Beyond this, the general call costs too little of the whole to matter.
-_MOST_CYCLES = 700_000
+_MOST_CYCLES = 50_000_000
+_MOST_FRAMES = 4096
 # Giving up the GIL for less than this would only mean waiting to get it back.
 _HOLD_GIL_CYCLES = 30_000
 _CYCLES_FOR_A_COMPUTED_COLUMN = 4  # a rough figure, for each row
@@ -56,8 +58,8 @@ class MatrixCall:
             "out_ndim": 1 + len(row_shape),
             "out_width": sum(row_shape),
         }
-        words = [*(fields[name] for name in builtin.DIRECTORY), *[0] * (FAST_ROWS + 1)]
-        self._directory = np.array(words, np.uint64).view(_Directory)
+        self._directory = np.zeros(len(fields) + FAST_ROWS + 1, np.uint64).view(_Directory)
+        self._directory[: len(fields)] = [fields[name] for name in builtin.DIRECTORY]
         self._directory.owners = [dtype, definition := _definition()]
         self._headers: dict[int, dict[str, int]] = {}  # by their frames' addresses
         new_builtin = _python(
@@ -69,15 +71,17 @@ class MatrixCall:
         )
         self.answer: Answer = new_builtin(ctypes.addressof(definition), self._directory, None)
 
-    def offer(self, matrix: NDArray[Any], executable: HostExecutable, call: CallData) -> None:
+    def offer(
+        self, matrix: NDArray[Any], executable: HostExecutable, call: CallData, threads: int
+    ) -> None:
         """Takes matrices of this one's type and length from now on, if that pays."""
         program, rows = executable.program, len(matrix)
-        if len(program.phases) > 1 or self.knows(matrix):
+        if len(program.phases) > 1 or len(self._headers) >= _MOST_FRAMES or self.knows(matrix):
             return
         (phase,), (frame,) = program.phases, executable.frames
         cycles = sum(cost.cycles(rows) for _, cost in phase.workload.forests)
         cycles += phase.workload.computed_columns * rows * _CYCLES_FOR_A_COMPUTED_COLUMN
-        if cycles <= _MOST_CYCLES:
+        if cycles <= _MOST_CYCLES and threads_worth(cycles, threads) == 1:
             assert isinstance(frame, Frame)
             piece, (routine,) = call.whole, phase.routines
             run = {"start": 0, "stop": rows, "tile_rows": tile_rows(phase, piece)}
