@@ -156,8 +156,8 @@ class Array:
         masks = () if mask is None else (mask.value,)
         self.builder.add(ir.Store((), (self.buffer, at, stored, *masks)))
 
-    def prefetch(self, index: Operand) -> None:
-        self.builder.add(ir.Prefetch((), (self.buffer, self.builder.operand(index, I64))))
+    def prefetch(self, index: Operand, far: bool = False) -> None:
+        self.builder.add(ir.Prefetch((), (self.buffer, self.builder.operand(index, I64)), far=far))
 
     def view(
         self,

@@ -199,6 +199,9 @@ class Store(Access):
 class Prefetch(Node):
     """A hint that a buffer will soon be read at an index, which may be out of its bounds."""
 
+    # Only as far as the L2 cache, which can wait for many more lines at once than L1 can.
+    far: bool = False
+
 
 @dataclass(frozen=True, eq=False)
 class Alloc(Node):

@@ -61,8 +61,13 @@ def _each_score(
     values: Values, block: Block, rows: Expr, n_groups: int, body: Callable[[Expr, Operand], None]
 ) -> None:
     b = values.b
-    with b.loop(*block.own_rows(rows), name="row", parallel=True) as row, values.memory.scope():
-        if n_groups <= _UNROLLED_OUTPUTS:
+    is_unrolled = n_groups <= _UNROLLED_OUTPUTS
+    vectorise = None if is_unrolled else False  # scatters are slower than scalar stores
+    with (
+        b.loop(*block.own_rows(rows), name="row", parallel=True, vectorise=vectorise) as row,
+        values.memory.scope(),
+    ):
+        if is_unrolled:
             for group in range(n_groups):
                 body(row, group)
         else:

@@ -125,9 +125,9 @@ class _CpuEmitter(Emitter):
     def fail(self, failure: ir.Failure) -> None:
         self.w.do(f"ret i64 {self.failures.index(failure) + 1}")
 
-    def prefetch(self, pointer: str) -> None:
+    def prefetch(self, pointer: str, far: bool) -> None:
         self.w.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.w.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+        self.w.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 {2 if far else 3}, i32 1)")
 
     def compute(self, node: ir.Compute, args: Sequence[Reg]) -> Reg:
         if node.op is Op.PERMUTE:

@@ -104,7 +104,7 @@ class _GpuEmitter(Emitter):
     def write(self, value: Reg, pointer: str) -> None:
         self.w.do(f"store {value}, ptr {pointer}, align {min(self.alignment, value.type.size)}")
 
-    def prefetch(self, pointer: str) -> None:
+    def prefetch(self, pointer: str, far: bool) -> None:
         """Other warps hide a load's delay."""
 
     def fail(self, failure: ir.Failure) -> None:

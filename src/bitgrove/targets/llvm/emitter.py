@@ -30,7 +30,7 @@ class Emitter(ABC):
         """Ends the current block, and with it the kernel."""
 
     @abstractmethod
-    def prefetch(self, pointer: str) -> None: ...
+    def prefetch(self, pointer: str, far: bool) -> None: ...
 
     def reg(self, value: ir.Value) -> Reg:
         if value not in self.regs:
@@ -60,7 +60,7 @@ class Emitter(ABC):
             case ir.Store():
                 self.store(node)
             case ir.Prefetch():
-                self.prefetch(self.address(*args))
+                self.prefetch(self.address(*args), node.far)
             case ir.Shuffle():
                 return [w.shuffle(args[0], args[1], node.lanes)]
             case ir.View():

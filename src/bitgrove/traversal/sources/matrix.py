@@ -106,7 +106,7 @@ def _transpose(
         with b.loop(0, tables.scalar("n_tiles"), name="tile") as tile:
             at = tables.array("tile_first", I64)[tile] * type.size
             for line in range(0, _STRIP_ROWS * width * type.size, CACHE_LINE):
-                coming.view(tile * share).prefetch(line)
+                coming.view(tile * share).prefetch(line, far=True)
             offsets = tables.array("tile_columns", I64).view(tile * width)
             targets = [columns.view(offsets[i] + strip) for i in range(width)]
             for first in range(0, _STRIP_ROWS, lanes):
