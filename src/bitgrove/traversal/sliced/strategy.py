@@ -85,7 +85,8 @@ class Slicing:
         return Numbering(
             Bitmaps(self.machine, rows, self.lookup(rows, self.register_leaves)),
             direct=self.is_direct(rows),
-            prefetches=rows >= _PREFETCHED_ROWS,
+            prefetches=rows >= _PREFETCHED_ROWS
+            and self.bitmap_bytes_per_row(rows) * rows > self.machine.l2_bytes,
             has_dense_sets=self.tests.n_sets > self.tests.n_sparse_sets,
             has_sparse_sets=self.tests.n_sparse_sets > 0,
             forms=forms,

@@ -47,7 +47,7 @@ def descend(format: NodeFormat, one_row: bool, gathers: bool) -> ir.Function:
         row_keys: Operand = 0 if one_row else row.to(index) * stepper.n_keys.to(index)
         node, limit, link = stepper.step(at[i], keys, row_keys)
         if not gathers:
-            stepper.nodes.prefetch(2 * node)
+            stepper.nodes.prefetch(2 * node, far=True)
         return node, limit, link
 
     with (
