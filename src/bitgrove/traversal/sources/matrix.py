@@ -98,15 +98,19 @@ def _transpose(
 ) -> None:
     """Each segment of a vector is loaded from a row of its own, so no shuffle leaves a segment."""
     b, width = tables.b, SEGMENT // columns.type.size
-    # The hardware does not foresee so many streams, so each tile fetches some of the next strip.
-    share = _STRIP_ROWS * stride // tables.scalar("n_tiles")
+    share = -(-_STRIP_ROWS * stride // tables.scalar("n_tiles"))
     with b.loop(0, rows, _STRIP_ROWS, name="strip") as strip:
         strip_rows = [matrix.view((strip + row) * stride) for row in range(_STRIP_ROWS)]
         coming = matrix.view((strip + _STRIP_ROWS) * stride)
         with b.loop(0, tables.scalar("n_tiles"), name="tile") as tile:
             at = tables.array("tile_first", I64)[tile] * type.size
-            for line in range(0, _STRIP_ROWS * width * type.size, CACHE_LINE):
-                coming.view(tile * share).prefetch(line, far=True)
+            # The hardware does not foresee so many streams, so each tile fetches some of the next
+            # strip: an even share of it all, or its own lines if those are fewer.
+            is_dense = (share > 0) & (share <= _STRIP_ROWS * CACHE_LINE)
+            with b.when(is_dense), b.loop(0, share, CACHE_LINE, name="line") as line:
+                coming.prefetch(tile * share + line, far=True)
+            with b.when(~is_dense), b.loop(0, _STRIP_ROWS, name="row") as row:
+                coming.prefetch(row * stride + at, far=True)
             offsets = tables.array("tile_columns", I64).view(tile * width)
             targets = [columns.view(offsets[i] + strip) for i in range(width)]
             for first in range(0, _STRIP_ROWS, lanes):
