@@ -52,6 +52,8 @@ def names(tmp_path, monkeypatch):
 def run_python(code, names, resources):
     if "import cupy" in code and not importlib.util.find_spec("cupy"):
         pytest.skip("the rest needs a GPU")
+    if "shap.plots" in code:
+        pytest.importorskip("shap")
     if "dask_frame" in code:
         import dask.dataframe
 

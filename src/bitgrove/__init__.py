@@ -8,7 +8,8 @@ from bitgrove.errors import Error as Error
 from bitgrove.runtime.toolchain import LOCK as _LOCK
 
 _HOMES = dict.fromkeys(("Model", "blend", "compile", "load", "register"), "model") | {
-    "Options": "options"
+    "Options": "options",
+    "TreeExplainer": "model.explainer",
 }
 
 if _typing.TYPE_CHECKING:
@@ -18,6 +19,7 @@ if _typing.TYPE_CHECKING:
     from bitgrove.model import compile as compile
     from bitgrove.model import load as load
     from bitgrove.model import register as register
+    from bitgrove.model.explainer import TreeExplainer as TreeExplainer
     from bitgrove.options import Options as Options
 else:
     # Each name is imported on first use, so that nobody waits for what they do not need.

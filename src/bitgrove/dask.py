@@ -10,7 +10,7 @@ import numpy as np
 
 from bitgrove.errors import ArgumentTypeError, InputError
 from bitgrove.inputs.binder import Binder, Route
-from bitgrove.model.batches import answer_names, as_matrix, method_of
+from bitgrove.model.batches import answer_names, as_matrix, bound_method, method_of
 from bitgrove.model.workers import Label, RowKernel, as_arrow, pack_model
 from bitgrove.runtime.threads import thread_count
 
@@ -119,7 +119,7 @@ def _task(part: Any, content: bytes, label: Label, threads: int, work: Any, *set
 
 
 def _predict_block(block: Any, model: Any, method: str) -> Any:
-    return as_matrix(getattr(model, method)(block))
+    return as_matrix(bound_method(model, method)(block))
 
 
 def _predict_partition(

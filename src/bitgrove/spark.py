@@ -8,7 +8,7 @@ import pyarrow as pa
 from bitgrove.errors import ArgumentTypeError, OptionError
 from bitgrove.inputs.binder import Binder, Route
 from bitgrove.inputs.names import find_columns
-from bitgrove.model.batches import answer_fields, as_matrix
+from bitgrove.model.batches import answer_fields, as_matrix, bound_method
 from bitgrove.model.workers import Label, RowKernel, as_arrow, pack_model
 
 __all__ = ["apply", "predict"]
@@ -41,7 +41,7 @@ def predict(
 
     def compute(model: Any, batch: Any) -> Iterable[Any]:
         columns = [pa.nulls(len(batch)) if slot is None else batch.column(slot) for slot in slots]
-        answer = getattr(model, method)(pa.record_batch(columns, names=names))
+        answer = bound_method(model, method)(pa.record_batch(columns, names=names))
         return map(pa.array, as_matrix(answer).T)
 
     fields = answer_fields(trained, method, name)

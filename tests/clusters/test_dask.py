@@ -44,6 +44,19 @@ def test_a_frame_keeps_its_index(frame):
     pd.testing.assert_frame_equal(answers, expected[1001:], check_column_type=False)
 
 
+def test_contributions(frame):
+    estimator, rows = regressor()
+    answers = on_dask.predict(estimator, da.from_array(rows, chunks=170), method="contributions")
+    np.testing.assert_allclose(
+        answers.compute(), bg.compile(estimator).contributions(rows), atol=1e-5
+    )
+    estimator, features = classifier()
+    answers = on_dask.predict(estimator, frame, method="contributions", name="c").compute()
+    assert answers.columns[-1] == "c_2_bias"
+    expected = bg.compile(estimator).contributions(features, by="column")
+    np.testing.assert_allclose(answers, expected.reshape(len(features), -1), atol=1e-5)
+
+
 def test_an_array_in_any_chunks_and_each_worker_compiles_once(client):
     estimator, rows = regressor()
     answers = on_dask.predict(estimator, da.from_array(rows, chunks=(170, 1)))

@@ -40,6 +40,15 @@ def test_features_are_found_by_name_and_each_class_has_a_column(frame):
     np.testing.assert_array_equal(columns["town"], table()["town"])
 
 
+def test_contributions(frame):
+    estimator, features = classifier()
+    scored = spark.predict(estimator, frame, method="contributions", name="c")
+    columns, names = collected(scored), scored.columns[len(frame.columns) :]
+    expected = bg.compile(estimator).contributions(features, by="column")
+    answers = np.column_stack([columns[name] for name in names]).reshape(expected.shape)
+    np.testing.assert_allclose(answers, expected, atol=1e-5)
+
+
 def test_a_worker_compiles_once_with_the_tasks_cores(session, frame):
     estimator, rows = regressor()
 

@@ -14,6 +14,7 @@ PRINTED = {
     "roll_up": "{'name': 'south', 'spent': 0.0, 'largest': None, 'tier': 'plain'}",
     "invoices": "[[27.0, 10.8], [43.2]] 81.00",
     "loans": "200,000 at 4.0% leaves 180,895",
+    "reasons": "because of late_payments (+",
     "review": "over limit [0.0]\nblock [0.0, ",
 }
 

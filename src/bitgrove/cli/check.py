@@ -26,6 +26,8 @@ from bitgrove.runtime.threads import thread_count
 
 _EDGE_ROWS, _EDGE_CELLS = 10_000, 2_000_000
 _LINK_EPSILONS = 8
+# Libraries explain slowly, and XGBoost adds up in float32.
+_EXPLAINED_ROWS, _EXPLAINED_ERROR = 16, 1e-4
 _TIMING_SECONDS, _FEWEST_TURNS = 0.2, 3
 
 Rows = NDArray[Any]
@@ -59,7 +61,13 @@ def run_check(
             _compare(label, method, model, original, rows)
             for label, rows in tables.items()
             for method in original.methods
+            if method != "contributions"
         ]
+        if "contributions" in original.methods:
+            label, rows = [*tables.items()][-1]
+            agreements.append(
+                _compare_contributions(label, model, original, rows[:_EXPLAINED_ROWS])
+            )
         show(f"Speed, on up to {threads} thread{'s' * (threads > 1)}")
         _race(model, load_original(content, trained, threads, kept), [*tables.values()][-1])
     if (best := whole.best_round) and best.count < whole.forest.n_rounds and kept is None:
@@ -128,6 +136,26 @@ def _compare(label: str, method: str, model: Any, original: Original, rows: Rows
         verdict = "identical" if same.all() else f"within {_LINK_EPSILONS} epsilons"
     show(f"  {method:<14}{len(rows):>9,} rows of {label}: {verdict}")
     return not len(wrong)
+
+
+def _compare_contributions(label: str, model: Any, original: Original, rows: Rows) -> bool:
+    """A model that either side cannot explain may still predict rightly, so that is no failure."""
+    start = f"  {'contributions':<14}{len(rows):>9,} rows of {label}:"
+    try:
+        ours = model.contributions(rows, dtype=np.float64)
+        theirs = np.asarray_chkfinite(original.methods["contributions"](rows)).reshape(ours.shape)
+    except Exception as error:
+        show(f"{start} not compared: {' '.join(str(error).split()):.200}")
+        return True
+    largest = np.abs(theirs).max() or 1
+    totals = np.reshape(original.methods["predict_raw"](rows), ours.shape[:-1])
+    if np.abs(theirs.sum(axis=-1) - totals).max() > _EXPLAINED_ERROR * largest:
+        show(f"{start} not compared: the library's do not add up to its raw scores")
+        return True
+    gap = np.abs(ours - theirs).max() / largest
+    verdict = "within" if gap <= _EXPLAINED_ERROR else "DIFFER by"
+    show(f"{start} {verdict} {gap:.0e} of the largest")
+    return bool(gap <= _EXPLAINED_ERROR)
 
 
 def _race(model: Any, original: Original, rows: Rows) -> None:

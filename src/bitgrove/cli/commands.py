@@ -69,6 +69,12 @@ def predict(
     keep: Annotated[Names, Option(metavar="A,B", help="Columns to copy, such as ids.")] = None,
     raw: Annotated[bool, Option("--raw", help="Scores before the link function.")] = False,
     proba: Annotated[bool, Option("--proba", help="A probability for each class.")] = False,
+    contributions: Annotated[
+        bool, Option("--contributions", help="Add each column's SHAP value.")
+    ] = False,
+    reasons: Annotated[
+        int, Option(min=0, metavar="K", show_default=False, help="Add the K largest, by name.")
+    ] = 0,
     name: Annotated[str, Option(metavar="TEXT", help="The name of the new column.")] = "prediction",
     format: Annotated[
         str | None, Option(help="csv, tsv, parquet, arrow or npy.  [default: by OUT's suffix]")
@@ -95,7 +101,7 @@ def predict(
     run_predict(
         model,
         DataFile(data, hints, keep, features, categorical),
-        OutputFile(output, format, name, escape_formulas),
+        OutputFile(output, format, name, escape_formulas, contributions, reasons),
         choose_method(raw, proba),
         missing,
         _rounds(rounds),
@@ -182,13 +188,16 @@ def export(
     prefix: Annotated[str, Option(help="What the files' and symbols' names begin with.")] = "model",
     cpu: CpuName = None,
     triple: Annotated[str | None, Option(metavar="T", help="Such as aarch64-linux-gnu.")] = None,
+    contributions: Annotated[
+        bool, Option("--contributions", help="Add functions that give SHAP values.")
+    ] = False,
     missing: Missing = None,
     rounds: Rounds = None,
 ) -> None:
     """Write an object file, a C header and a shared library."""
     from bitgrove.cli.models import run_export
 
-    run_export(model, output, prefix, cpu, triple, missing, _rounds(rounds))
+    run_export(model, output, prefix, cpu, triple, contributions, missing, _rounds(rounds))
 
 
 @app.command()

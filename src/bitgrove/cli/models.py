@@ -40,11 +40,12 @@ def run_export(
     prefix: str,
     cpu: str | None,
     triple: str | None,
+    contributions: bool,
     missing: float | None,
     rounds: Rounds,
 ) -> None:
     model = bitgrove.compile(source, missing=missing, rounds=rounds)
-    paths = model.export(folder, prefix=prefix, cpu=cpu, triple=triple)
+    paths = model.export(folder, prefix=prefix, cpu=cpu, triple=triple, contributions=contributions)
     say(f"wrote {', '.join(map(str, paths))}")
     if not any(path.name.startswith(f"lib{prefix}.") for path in paths):
         say("note: there is no shared library, since no linker for that target was found")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from bitgrove.cli.files import STANDARD_STREAM
 from bitgrove.cli.files.writers import TEXT_FORMATS, WRITERS, open_output, output_format
 from bitgrove.cli.messages import progress, say
 from bitgrove.cli.models import Rounds, refuse_to_overwrite
+from bitgrove.cli.reasons import Reasons
 from bitgrove.errors import OptionError
 from bitgrove.inputs.batches.converter import for_codes
 from bitgrove.inputs.names import shown
@@ -28,6 +30,8 @@ class OutputFile:
     format: str | None
     name: str
     escape_formulas: bool
+    contributions: bool = False
+    reasons: int = 0
 
 
 def choose_method(raw: bool, proba: bool) -> str:
@@ -47,12 +51,18 @@ def run_predict(
 ) -> None:
     pa.enable_signal_handlers(False)  # they would take a signal that is meant for the command
     format = output_format(output.path, output.format)
-    if format == "npy" and file.keep:
-        raise OptionError("a .npy file has no room for kept columns; write CSV or Parquet")
+    if format == "npy" and (file.keep or output.reasons):
+        what = "kept columns" if file.keep else "reasons"
+        raise OptionError(f"a .npy file has no room for {what}; write CSV or Parquet")
     refuse_to_overwrite(output.path, source, file.path)
     trained = bitgrove.compile(source, missing=missing, rounds=rounds).trained
     answers = answer_fields(trained, method, output.name)
-    predict = getattr(bitgrove.Model(for_codes(trained), threads), method)
+    model = bitgrove.Model(for_codes(trained), threads)
+    makers = [partial(answer_columns, getattr(model, method))]
+    if output.contributions or output.reasons:
+        reasons = Reasons(trained, output.contributions, output.reasons)
+        answers += reasons.fields
+        makers.append(partial(reasons.columns, model))
     is_text = format in TEXT_FORMATS
     with file.open(trained) as data, open_output(output.path) as out:
         if out.isatty() and not is_text:
@@ -60,7 +70,7 @@ def run_predict(
         schema = _schema(data, answers, is_text)
         shares_terminal = output.path == STANDARD_STREAM and out.isatty()
         with progress(data.reader.n_rows, wanted=not shares_terminal) as advance:
-            batches = _scored(data, predict, schema, advance)
+            batches = _scored(data, makers, schema, advance)
             if is_text:
                 formulas = _Formulas(output.escape_formulas)
                 schema, batches = formulas.in_names(schema), map(formulas.in_cells, batches)
@@ -76,10 +86,12 @@ def _schema(data: Data, answers: list[Any], is_text: bool) -> Any:
     return pa.schema(kept + answers)
 
 
-def _scored(data: Data, predict: Any, schema: Any, advance: Callable[[int], None]) -> Iterator[Any]:
+def _scored(
+    data: Data, makers: list[Any], schema: Any, advance: Callable[[int], None]
+) -> Iterator[Any]:
     for batch, numbers in data.batches():
         with data.locating(batch):
-            answers = answer_columns(predict, numbers)
+            answers = [column for make in makers for column in make(numbers)]
         kept = [batch.columns[at] for at in data.kept]
         yield pa.record_batch(kept + answers, names=schema.names).cast(schema)
         advance(batch.rows)

@@ -21,6 +21,7 @@ from bitgrove.loops.verifier import MalformedError
 
 if TYPE_CHECKING:
     from bitgrove.dataflow.registry import Primitive
+    from bitgrove.forest.explanation import Explanation
     from bitgrove.forest.forest import Forest
     from bitgrove.traversal.sources import Source
 
@@ -300,6 +301,11 @@ class Score(Node):
         return self.operand.axes[:-1]
 
     @property
+    def n_values(self) -> int:
+        """For each row."""
+        return self.forest.n_groups
+
+    @property
     def rounds(self) -> tuple[Node, ...]:
         return self.operands[1:3] if len(self.operands) > 2 else ()
 
@@ -310,6 +316,17 @@ class Score(Node):
     @property
     def access(self) -> AccessPattern:
         return AccessPattern(swept=self.operand.axes[-1:])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Contributions(Score):
+    """The parts of a forest's scores, which lie on the axes after the rows."""
+
+    explanation: Explanation
+
+    @property
+    def n_values(self) -> int:
+        return self.explanation.size
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

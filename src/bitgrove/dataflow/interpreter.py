@@ -15,6 +15,7 @@ from bitgrove.dataflow.registry import FUNCTIONS, ROWS_IN_A_TOTAL, Site, out_of_
 from bitgrove.dataflow.schema import CODE, LABEL, Storage
 from bitgrove.errors import InputError, OutOfRangeError
 from bitgrove.forest.evaluate import raw_scores
+from bitgrove.forest.shapley import shapley_values
 
 Point = Mapping[Axis, int]  # the position on each axis, from 0 in each list
 
@@ -193,6 +194,9 @@ class _Interpreter:
         row = np.zeros(forest.n_features)
         columns = self.points(features.axes[-1:], point)
         row[forest.used_features] = [self.value(features, at) for at in columns]
+        if isinstance(node, g.Contributions):
+            values = shapley_values(node.explanation, row[None, forest.used_features])
+            return values.flat[self.position(outputs, point)]
         rounds = range(*(self.value(x, point) for x in node.rounds)) if node.rounds else None
         margins = None
         if node.margins:

@@ -53,6 +53,8 @@ def _describe(node: g.Node, operands: list[str]) -> str:
             return f"concat {', '.join(values)}" + f" requiring {', '.join(conditions)}" * bool(
                 conditions
             )
+        case g.Contributions():
+            return f"contributions of {node.forest.n_trees} trees on {operands[0]}"
         case g.Score():
             return f"score {node.forest.n_trees} trees on {', '.join(operands)}"
         case g.Import():

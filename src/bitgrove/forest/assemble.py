@@ -55,6 +55,7 @@ def assemble(
     round_start: ArrayLike | None = None,
     sets: Sets | None = None,
     linear: LinearLeaves | None = None,
+    covers: NDArray[Any] | None = None,
     averaged: bool = False,
     scale: float = 1.0,
     bias: ArrayLike | None = None,
@@ -62,8 +63,9 @@ def assemble(
 ) -> Forest:
     """A validated forest that shares no memory with its arguments.
 
-    `values` has a row for each `value_row`, as has `linear`, and gives the score type. By default,
-    each tree is a round and adds to the first outputs.
+    `values` has a row for each `value_row`, as has `linear`, and gives the score type. So has
+    `covers`, or else it is dropped, since predictions do not need it. By default, each tree is a
+    round and adds to the first outputs.
     """
     _check_sizes(nodes)
     n_trees = len(nodes.tree_start) - 1
@@ -87,6 +89,8 @@ def assemble(
         leaf_id = leaves - np.repeat(nodes.tree_start[:-1], (np.diff(tree_start) + 1) // 2)
     else:
         leaf_id = nodes.leaf_id[leaves]
+    is_covered = covers is not None and covers.shape == (len(values),)
+    leaf_cover = np.asarray(covers)[rows].astype(np.float64) if is_covered else None
     set_start, members = _sorted_sets(sets)
     groups = np.zeros(n_trees, np.int32) if tree_group is None else tree_group
     with np.errstate(over="ignore"):
@@ -112,6 +116,7 @@ def assemble(
         scale=float(scale),
         bias=None if bias is None else np.array(bias, values.dtype, ndmin=1),
         missing=missing,
+        leaf_cover=leaf_cover,
     )
     validate(forest)
     return forest

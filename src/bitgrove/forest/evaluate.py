@@ -49,6 +49,17 @@ def leaves(forest: Forest, X: ArrayLike) -> NDArray[np.int32]:
     return reached
 
 
+def turns(forest: Forest, nodes: NDArray[np.int64], X: ArrayLike) -> NDArray[np.bool_]:
+    """Nodes x rows of whether the row would go right, if it came to the node."""
+    x = np.ascontiguousarray(_as_features(forest, X).T)[forest.feature[nodes]]
+    pairs, right = _pairs(owners(forest.set_start), forest.members), np.empty(x.shape, bool)
+    is_set = forest.split[nodes] >= Split.MEMBER
+    right[~is_set] = _goes_right(forest, nodes[~is_set, None], x[~is_set], pairs)
+    each = np.repeat(nodes[is_set], x.shape[1])
+    right[is_set] = _goes_right(forest, each, x[is_set].ravel(), pairs).reshape(-1, x.shape[1])
+    return right
+
+
 def _as_features(forest: Forest, X: ArrayLike) -> NDArray[np.float64]:
     """The input rounded to the feature type and widened again, with NaN for what is missing."""
     with np.errstate(over="ignore"):

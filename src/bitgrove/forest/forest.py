@@ -1,7 +1,7 @@
 """The library-neutral forest. `evaluate.py` defines what it means."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
@@ -76,6 +76,10 @@ class Forest:
     scale: float = 1.0
     bias: NDArray[np.floating[Any]] | None = None  # for each output; only with the first round
     missing: float = math.nan  # a value of `feature_type` that is missing as well as NaN
+
+    # For each leaf, how much of the training data reached it, as the library counts that. A node's
+    # cover is the sum of its leaves'. Only explanations read it, and they check its values.
+    leaf_cover: NDArray[np.float64] | None = field(default=None, metadata={"since": 2})
 
     @property
     def n_trees(self) -> int:

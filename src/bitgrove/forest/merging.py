@@ -54,5 +54,6 @@ def merged(forests: Sequence[Forest], places: Sequence[Sequence[int]], n_feature
         averaged=False,
         scale=1.0,
         bias=None,
+        leaf_cover=None,
         **arrays,
     )

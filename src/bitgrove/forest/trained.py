@@ -132,6 +132,10 @@ class TrainedModel:
     # They are given numbers in order: only the outermost model has names and codes categories.
     members: tuple["TrainedModel", ...] = field(default=(), metadata=_SINCE_2)
 
+    # The forest's last features may be the library's own making, as CatBoost's statistics are.
+    # For each of those, the earlier features that it is made from.
+    derived_features: tuple[tuple[int, ...], ...] = field(default=(), metadata=_SINCE_2)
+
     @cached_property
     def is_composite(self) -> bool:
         return any(method.source for method in self.methods.values())

@@ -95,6 +95,8 @@ def _check_types(forest: Forest) -> None:
     _check_array(forest, "leaf_values", forest.score_type, n_leaves, None)
     _check_array(forest, "leaf_id", np.int32, n_leaves)
     _check_array(forest, "base", forest.score_type, None)
+    if forest.leaf_cover is not None:
+        _check_array(forest, "leaf_cover", np.float64, n_leaves)
     if forest.bias is not None:
         _check_array(forest, "bias", forest.score_type, forest.n_groups)
     with np.errstate(over="ignore"):

@@ -16,6 +16,7 @@ from bitgrove.dataflow.axes import Axes, Axis, counting
 from bitgrove.dataflow.registry import FUNCTIONS
 from bitgrove.forest import formulas as f
 from bitgrove.forest import link as steps
+from bitgrove.forest.forest import Forest
 from bitgrove.forest.preprocessing.interpolation import interpolate
 from bitgrove.forest.preprocessing.steps import Column, Step, run
 from bitgrove.forest.trained import Method, TrainedModel
@@ -41,7 +42,7 @@ def trace_source(
     trained: TrainedModel, method: Method, rows: Axes, inputs: list[Column], required: Conditions
 ) -> Term:
     """What the method's link starts from, laid out as a forest's scores are."""
-    tracer = _Tracer(rows)
+    tracer = FormulaTracer(rows)
     tracer.ops.requirements += required
     columns = tracer.source(trained, method, inputs)
     tracer.ops.requirements += tracer.finite
@@ -50,18 +51,23 @@ def trace_source(
     return tracer.as_outputs(columns)
 
 
-class _Tracer:
+class FormulaTracer:
     def __init__(self, rows: Axes) -> None:
         self.rows, self.ops = rows, GraphOperations(rows)
         # These are checked last, so that no forest has to wait for a linear model.
         self.finite: list[tuple[g.Node, str]] = []
 
     def source(self, model: TrainedModel, method: Method, inputs: list[Column]) -> list[g.Node]:
-        if model.preprocessing:
-            inputs = self._run(model.preprocessing.steps, inputs)
+        features = self.features(model, inputs)
         if method.source is None:
-            return self._scores(model, inputs)
+            return self._scores(model, features)
+        columns = self.formulas(model, features)(method.source)
+        return [self._cast(x.values, method.link.score_type) for x in columns]
 
+    def features(self, model: TrainedModel, inputs: list[Column]) -> list[Column]:
+        return self._run(model.preprocessing.steps, inputs) if model.preprocessing else inputs
+
+    def formulas(self, model: TrainedModel, features: list[Column]) -> Answers:
         @cache
         def answer(number: int, name: str, given: tuple[Column, ...]) -> list[g.Node]:
             member = model.members[number]
@@ -72,7 +78,7 @@ class _Tracer:
         def columns(formula: f.Formula) -> list[Column]:
             match formula:
                 case f.Features():
-                    return inputs
+                    return features
                 case f.Columns(source, positions):
                     return [*map(columns(source).__getitem__, positions)]
                 case f.Beside(parts):
@@ -83,7 +89,7 @@ class _Tracer:
                     found = self._compute(formula, columns)
             return [Column(x, x.dtype) for x in found]
 
-        return [self._cast(x.values, method.link.score_type) for x in columns(method.source)]
+        return columns
 
     def _compute(self, formula: f.Formula, columns: Answers) -> list[g.Node]:
         def nodes(source: f.Formula) -> list[g.Node]:
@@ -149,11 +155,13 @@ class _Tracer:
 
     # Members
 
-    def _scores(self, model: TrainedModel, features: Sequence[Column]) -> list[g.Node]:
-        forest = model.forest
+    def used_features(self, forest: Forest, features: Sequence[Column]) -> g.Concat:
         used = [features[k].values for k in forest.used_features.tolist()]
         are_single = all(_before_widening(x).dtype == _SINGLE for x in used)
-        concat = self._concat(used, _SINGLE if are_single else forest.feature_type)
+        return self._concat(used, _SINGLE if are_single else forest.feature_type)
+
+    def _scores(self, model: TrainedModel, features: Sequence[Column]) -> list[g.Node]:
+        forest, concat = model.forest, self.used_features(model.forest, features)
         outputs = (counting("outputs", forest.n_groups),) * (forest.n_groups != 1)
         # A random forest's deep trees are best traversed in another way than a booster's.
         family = model.library + " forest" * forest.averaged

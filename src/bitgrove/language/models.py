@@ -17,7 +17,8 @@ from bitgrove.inputs.call import TableSchema
 from bitgrove.language import movement
 from bitgrove.language.alignment import combine
 from bitgrove.language.binding import bind_values
-from bitgrove.language.formulas import trace_source
+from bitgrove.language.explanations import Explaining, contributions, trace_parts
+from bitgrove.language.formulas import FormulaTracer, trace_source
 from bitgrove.language.links import apply_link, outputs_axis
 from bitgrove.language.refusals import here, refuse, without_lines
 from bitgrove.language.steps import GraphOperations
@@ -32,21 +33,28 @@ def call_model(trained: TrainedModel, name: str, features: Any) -> Any:
     """What a method gives in a kernel, at each position of its features' combined axes."""
     if name not in trained.methods:
         raise refuse(f"this {trained.library} model has no {name}", UnsupportedError)
-    method = trained.methods[name]
+    return call_method(trained, trained.methods[name], features)
+
+
+def call_method(trained: TrainedModel, method: Method, features: Any) -> Any:
     rows, columns, requirements, dtypes = bind_values(trained, features)
     if method.link.width > 1 and any(axis.slot_depth for axis in rows):
         message = "a model with several outputs cannot run along a tuple's slots"
         raise refuse(message, UnsupportedError)
     if isinstance(columns, Term):
-        scores = _scores(trained.forest, _used_columns(trained.forest, columns))
+        used = _used_columns(trained.forest, columns)
     else:
         nodes = [column.over(rows).node for column in columns]
         dtypes = dtypes or [x.dtype for x in nodes]
+        if trained.is_composite and isinstance(method, Explaining):
+            return Value(_explained(trained, method, rows, nodes, dtypes, requirements, False))
         if method.source:
             scores = _combined(trained, method, rows, nodes, dtypes, requirements)
-        else:
-            scores = _scores(trained.forest, _features(trained, rows, nodes, dtypes, requirements))
-    return _as_values(method, apply_link(method.link, scores, rows))
+            return _as_values(method, apply_link(method.link, scores, rows))
+        used = _features(trained, rows, nodes, dtypes, requirements)
+    if isinstance(method, Explaining):
+        return Value(contributions(method, [used], is_flat=False))
+    return _as_values(method, apply_link(method.link, _scores(trained.forest, used), rows))
 
 
 def trace_method(
@@ -61,9 +69,15 @@ def trace_method(
             _margins(forest, given["base_margin"].term, rows) if "base_margin" in given else None
         )
         features = _table_features(trained, table, rows)
-        if method.source:
+        if trained.is_composite:
             columns = [g.pick(features, k) for k in range(trained.n_inputs)]
-            scores = _combined(trained, method, rows, columns, table.dtypes)
+            trace_members = _explained if isinstance(method, Explaining) else _combined
+            scores = trace_members(trained, method, rows, columns, table.dtypes)
+        elif isinstance(method, Explaining) and method.parts:
+            scores = contributions(method, [features], is_flat=True)
+        elif isinstance(method, Explaining):
+            used = [cast(Term(g.pick(features, k)), FLOAT).node for k in range(method.link.width)]
+            scores = FormulaTracer(rows).as_outputs(used)
         elif margins and margins_come_last(forest):
             scores = apply("add", _scores(forest, features, *rounds), margins)
         else:
@@ -101,10 +115,32 @@ def _combined(
     requirements: Sequence[tuple[g.Node, str]] = (),
 ) -> Term:
     """What a composite has in place of a forest's scores."""
+    return trace_source(trained, method, rows, _inputs(trained, columns, dtypes), requirements)
+
+
+def _explained(
+    trained: TrainedModel,
+    method: Method,
+    rows: Axes,
+    columns: Sequence[g.Node],
+    dtypes: Sequence[DType],
+    requirements: Sequence[tuple[g.Node, str]] = (),
+    is_flat: bool = True,
+) -> Term:
+    """A composite's contributions."""
+    assert isinstance(method, Explaining)
+    tracer = FormulaTracer(rows)
+    tracer.ops.requirements += requirements
+    features = trace_parts(trained, method, tracer, _inputs(trained, columns, dtypes))
+    return contributions(method, features, is_flat) if method.parts else Term(features[0])
+
+
+def _inputs(
+    trained: TrainedModel, columns: Sequence[g.Node], dtypes: Sequence[DType]
+) -> list[Column]:
     coded = trained.preprocessing.coders if trained.preprocessing else {}
     pairs = enumerate(zip(columns, dtypes, strict=True))
-    inputs = [Column(x, FLOAT if at in coded else dtype) for at, (x, dtype) in pairs]
-    return trace_source(trained, method, rows, inputs, requirements)
+    return [Column(x, FLOAT if at in coded else dtype) for at, (x, dtype) in pairs]
 
 
 def _features(

@@ -21,7 +21,7 @@ class Op(StrEnum):
     ADD = auto()
     SUB = auto()
     MUL = auto()
-    MULADD = auto()  # a * b + c, for integers only: a fused float result would round differently
+    MULADD = auto()  # a * b + c. A target may round floats once or twice, so no score uses it
     DIV = auto()
     FLOORDIV = auto()  # this and MOD are floored as in NumPy, and give 0 for an integer 0
     MOD = auto()
@@ -197,7 +197,7 @@ RULES: dict[Op, Rule] = {
     Op.ADD: _uniform("iuf", 2, np.add, swaps=True),
     Op.SUB: _uniform("iuf", 2, np.subtract),
     Op.MUL: _uniform("iuf", 2, np.multiply, swaps=True),
-    Op.MULADD: _uniform("iu", 3, lambda a, b, c: np.add(np.multiply(a, b), c)),
+    Op.MULADD: _uniform("iuf", 3, lambda a, b, c: np.add(np.multiply(a, b), c)),
     Op.DIV: _uniform("f", 2, np.divide),
     Op.FLOORDIV: _uniform("iuf", 2, np.floor_divide),
     Op.MOD: _uniform("iuf", 2, np.remainder),

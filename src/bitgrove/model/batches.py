@@ -1,5 +1,7 @@
 """Scores Arrow batches from files and clusters, and gives the answers as named columns."""
 
+from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,40 @@ import pyarrow as pa
 from bitgrove.errors import InputError, OptionError
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.inputs.batches.cells import CellError
+from bitgrove.model.contributions import by_column, column_names
 
 
 def method_of(trained: TrainedModel, name: str) -> Method:
+    if name == "contributions":
+        return by_column(trained)
     if name not in trained.methods:
         raise OptionError(f"this model has no {name}; it has {', '.join(trained.methods)}")
     return trained.methods[name]
 
 
+def bound_method(model: Any, name: str) -> Any:
+    return (
+        partial(model.contributions, by="column")
+        if name == "contributions"
+        else getattr(model, name)
+    )
+
+
 def answer_names(trained: TrainedModel, method: str, name: str) -> list[str]:
     """`name`, or for several columns, `name` and each one's class or number."""
     width, classes = method_of(trained, method).link.width, trained.classes
+    if method == "contributions":
+        columns = column_names(trained)
+        columns.append(next(x for n in count() if (x := "bias" + "_" * n) not in columns))
+        outputs = _numbered(name, classes, width // len(columns))
+        return [f"{output}_{column}" for output in outputs for column in columns]
+    return _numbered(name, classes if trained.methods[method].labels is None else None, width)
+
+
+def _numbered(name: str, classes: Any, width: int) -> list[str]:
     if width == 1:
         return [name]
-    if trained.methods[method].labels is None and _has_a_class_each(classes, width):
+    if _has_a_class_each(classes, width):
         return [f"{name}_{label}" for label in np.asarray(classes).tolist()]
     return [f"{name}_{number}" for number in range(width)]
 

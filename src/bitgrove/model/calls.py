@@ -11,12 +11,14 @@ from bitgrove.forest.trained import Method
 from bitgrove.inputs.datasets import Dataset, open_dataset
 from bitgrove.language.values import is_traced
 from bitgrove.lazy import cached_property
+from bitgrove.model.contributions import Explainers
 from bitgrove.model.leaves import Leaves
 from bitgrove.model.methods import CompiledMethod, ModelContext
 from bitgrove.model.raw import raw_scores
 from bitgrove.readers import with_missing
 from bitgrove.readers.keywords import request_for
 from bitgrove.readers.requests import Request
+from bitgrove.readers.rounds import with_rounds
 
 T = TypeVar("T")
 
@@ -37,7 +39,9 @@ class LibraryCalls:
 
     def answer(self, request: Request, X: Any, out: Any = None) -> Any:
         dataset = open_dataset(X, self._context.trained)
-        if request.method is None:
+        if request.explains:
+            answer = self._contributions(request, dataset)
+        elif request.method is None:
             answer = self._leaf_ids(dataset.table, request.rounds)
         else:
             answer = self._predictions(self._compiled(request.method), request, dataset, out)
@@ -60,6 +64,22 @@ class LibraryCalls:
         if rounds is None and margins is None and out is None:
             return compiled(table)
         return raw_scores(compiled, table, rounds, margins, out)
+
+    @cached_property
+    def explainers(self) -> Explainers:
+        return Explainers(self._context)
+
+    def _contributions(self, request: Request, dataset: Dataset) -> Any:
+        """In the type of the library's scores. A margin takes the place of the base in the bias."""
+        forest, has_pairs = self._context.trained.forest, request.explains == "interactions"
+        values = self.explainers(dataset.table, None, "feature", forest.score_type, has_pairs)
+        margins = dataset.base_margin if request.base_margin is None else request.base_margin
+        if margins is not None:
+            raw = self._compiled(self._context.trained.methods["predict_raw"])
+            margins = raw_scores(raw, dataset.table, range(0), margins, None)
+            bias = _on_host(values).reshape(len(values), forest.n_groups, -1)[..., -1]
+            bias += margins.reshape(bias.shape) - forest.base
+        return values
 
     def _leaf_ids(self, table: Any, rounds: range | None) -> Any:
         ids = self._leaves(table)
@@ -87,13 +107,16 @@ class LibraryCalls:
         context = self._context
         trained = context.trained
         drops_names = request.ignores_names and trained.feature_names and not trained.preprocessing
-        if request.missing is None and not drops_names:
+        rounds = request.rounds if request.explains else None
+        if request.missing is None and not drops_names and rounds is None:
             return self
-        key = repr(request.missing), bool(drops_names)
+        key = repr(request.missing), bool(drops_names), rounds
         if found := self._variants.get(key):
             return found
         if request.missing is not None:
             trained = with_missing(trained, request.missing)
+        if rounds is not None:
+            trained = with_rounds(trained, rounds)
         if drops_names:
             trained = replace(trained, feature_names=None)
         context = ModelContext(trained, context.target, context.threads)

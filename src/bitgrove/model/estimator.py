@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from bitgrove.errors import OptionError
 from bitgrove.forest.python_steps import PythonSteps
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.datasets import is_dataset
+from bitgrove.inputs.datasets import is_dataset, open_dataset
 from bitgrove.language.models import trace_method
 from bitgrove.model.calls import LibraryCalls, logarithm
+from bitgrove.model.contributions import by_column
 from bitgrove.model.frozen import FrozenEstimator, lacks
 from bitgrove.model.methods import CompiledMethod, ModelContext
 from bitgrove.model.types import Rows
@@ -141,6 +142,31 @@ class Model(FrozenEstimator):
         )
         return ids
 
+    def contributions(
+        self,
+        X: Rows,
+        background: Rows | None = None,
+        by: Literal["feature", "column"] = "feature",
+        dtype: DTypeLike = np.float32,
+    ) -> NDArray[Any]:
+        """SHAP values, which add up to the raw score: rows x (features + 1), with the bias last.
+
+        Several outputs lie on an axis between. With `background` rows the values are
+        interventional. `by="column"` adds up the features that come from one input column.
+        """
+        values: NDArray[Any] = self._calls.explainers(self._table(X), background, by, dtype)
+        return values
+
+    def interactions(self, X: Rows) -> NDArray[Any]:
+        """A square of SHAP interaction values for each row, whose sums are its `contributions`."""
+        values: NDArray[Any] = self._calls.explainers(
+            self._table(X), None, "feature", "float32", True
+        )
+        return values
+
+    def _table(self, X: Rows) -> Any:
+        return open_dataset(X, self.trained).table
+
     def _answer(self, name: str, X: Rows, keywords: Keywords) -> NDArray[Any]:
         """Answers whatever the fast call does not."""
         compiled = self._methods[name]
@@ -183,8 +209,12 @@ class Model(FrozenEstimator):
         prefix: str = "model",
         cpu: str | None = None,
         triple: str | None = None,
+        contributions: bool = False,
     ) -> list[Path]:
-        """Writes the model as native code and a C header, for programs that have no Python."""
+        """Writes the model as native code and a C header, for programs that have no Python.
+
+        With `contributions`, there are functions for those too, by column.
+        """
         with LOCK:
             from bitgrove.program.export import export_model
 
@@ -192,8 +222,16 @@ class Model(FrozenEstimator):
             partial(trace_method, self.trained, others={}),
             self._context.target.options,
         )
+        more = {"contributions": by_column(self.trained)} if contributions else {}
         return export_model(
-            self.trained, trace, folder, prefix=prefix, options=options, cpu=cpu, triple=triple
+            self.trained,
+            trace,
+            folder,
+            prefix=prefix,
+            options=options,
+            cpu=cpu,
+            triple=triple,
+            more_methods=more,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

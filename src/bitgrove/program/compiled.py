@@ -14,7 +14,6 @@ from bitgrove.inputs.call import BoundCall, Signature
 from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.inputs.tables import BoundTable
 from bitgrove.loops.driver import Driver
-from bitgrove.loops.types import Type
 from bitgrove.program.results import Assembler
 from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.passes import DATAFLOW_PASSES
@@ -32,9 +31,7 @@ class Compiled:
         self.schedule = Schedule(self.graph)
         self.signature = Signature.of(self.graph, self.schedule.separable)
         self.planners = {
-            node: target.planner(node.forest, Type.of(node.operand.dtype))
-            for node in self.graph.nodes
-            if isinstance(node, g.Score)
+            node: target.planner_of(node) for node in self.graph.nodes if isinstance(node, g.Score)
         }
         self._executables: dict[tuple[Choice, ...], Executable] = {}
 

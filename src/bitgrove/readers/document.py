@@ -95,6 +95,13 @@ class Document:
                 singles[i] = (max if exact > middle else min)(singles[i], other[i])
         return singles
 
+    def spare_doubles(self, key: str) -> NDArray[np.float64]:
+        """A list that no prediction needs. If it is absent or damaged, it counts as empty."""
+        try:
+            return self[key].doubles()
+        except ModelError:
+            return np.zeros(0)
+
     def _list(self, count: int | None) -> Sequence[Any] | NDArray[Any]:
         if not isinstance(self.value, list | np.ndarray):
             self.refuse("is not a list")
@@ -119,7 +126,7 @@ def load_json(data: bytes, parse_float: type = float) -> Any:
 def _without_statistics(record: dict[str, Any]) -> dict[str, Any]:
     """Half of an XGBoost tree is never read. Dropping it as each tree ends halves the peak."""
     if "split_conditions" in record:
-        for key in ("loss_changes", "parents", "sum_hessian"):
+        for key in ("loss_changes", "parents"):
             record.pop(key, None)
         if Document(record).get("tree_param", {}).get("size_leaf_vector", "1").value == "1":
             record.pop("base_weights", None)

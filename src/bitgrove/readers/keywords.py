@@ -26,6 +26,9 @@ class Keywords(TypedDict, total=False):
     missing: float
     # XGBoost and LightGBM
     pred_leaf: bool
+    pred_contribs: bool
+    pred_interactions: bool
+    pred_contrib: bool
     validate_features: bool
     # LightGBM
     raw_score: bool

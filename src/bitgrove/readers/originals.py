@@ -6,6 +6,7 @@ import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,20 +60,23 @@ def _xgboost(
     booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(content))
     missing = trained.forest.missing
     settings = {"iteration_range": (rounds.start, rounds.stop), "validate_features": False}
-    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] != "dart":
-        return {
-            "predict_raw": lambda X: booster.inplace_predict(
-                X, predict_type="margin", missing=missing, **settings
-            ),
-            "predict": lambda X: booster.inplace_predict(X, missing=missing, **settings),
-        }
 
-    # Dart's entry points differ in the last bit, and this is the one that is followed.
-    def predict(X: NDArray[Any], raw: bool) -> Any:
+    def by_matrix(X: NDArray[Any], **keywords: bool) -> Any:
         matrix = xgboost.DMatrix(X, missing=missing, nthread=threads)
-        return booster.predict(matrix, output_margin=raw, **settings)
+        return booster.predict(matrix, **keywords, **settings)
 
-    return {"predict_raw": lambda X: predict(X, True), "predict": lambda X: predict(X, False)}
+    def in_place(X: NDArray[Any], output_margin: bool = False) -> Any:
+        kind = "margin" if output_margin else "value"
+        return booster.inplace_predict(X, predict_type=kind, missing=missing, **settings)
+
+    # Dart's entry points differ in the last bit, and the one that takes a matrix is followed.
+    is_dart = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "dart"
+    predict: Callable[..., Any] = by_matrix if is_dart else in_place
+    return {
+        "contributions": partial(by_matrix, pred_contribs=True),
+        "predict_raw": partial(predict, output_margin=True),
+        "predict": predict,
+    }
 
 
 def _lightgbm(
@@ -86,6 +90,7 @@ def _lightgbm(
         "num_threads": threads,
     }
     return {
+        "contributions": lambda X: booster.predict(X, pred_contrib=True, **settings),
         "predict_raw": lambda X: booster.predict(X, raw_score=True, **settings),
         "predict": lambda X: booster.predict(X, **settings),
     }
@@ -101,7 +106,18 @@ def _catboost(
             file.name, "cbm" if content[:4] == b"CBM1" else "json"
         )
     settings = {"ntree_start": rounds.start, "ntree_end": rounds.stop, "thread_count": threads}
-    return {"predict_raw": lambda X: model.predict(X, "RawFormulaVal", **settings)}
+
+    def contributions(X: NDArray[Any]) -> Any:
+        kept = model.copy()
+        if rounds:
+            kept.shrink(rounds.stop, rounds.start)
+        pool = catboost.Pool(X, cat_features=model.get_cat_feature_indices())
+        return kept.get_feature_importance(pool, "ShapValues", thread_count=threads)
+
+    return {
+        "contributions": contributions,
+        "predict_raw": lambda X: model.predict(X, "RawFormulaVal", **settings),
+    }
 
 
 def _onnx(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ class Request:
     takes_log: bool = False
     missing: float | None = None  # in place of the model's
     ignores_names: bool = False
+    explains: Literal["", "contributions", "interactions"] = ""  # in place of `method`
 
 
 def with_defaults(

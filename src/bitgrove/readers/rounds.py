@@ -86,6 +86,7 @@ def _cut_forest(forest: Forest, rounds: range) -> Forest:
         members=forest.members[positions(forest.set_start[sets], set_sizes)],
         leaf_values=forest.leaf_values[leaves].copy(),
         leaf_id=forest.leaf_id[leaves].copy(),
+        leaf_cover=None if forest.leaf_cover is None else forest.leaf_cover[leaves].copy(),
         linear=None if forest.linear is None else _cut_linear(forest.linear, leaves),
         bias=forest.bias if rounds.start == 0 else None,
     )

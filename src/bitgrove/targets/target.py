@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
+from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.program import CallData, Program
 from bitgrove.dataflow.schema import DType
 from bitgrove.errors import ArgumentTypeError, OptionError
@@ -54,7 +55,9 @@ class FastCall(Protocol):
     # Of a matrix and the start of this thread's arena. It gives None for anything else.
     answer: Callable[[Any, int], Any]
 
-    def offer(self, matrix: NDArray[Any], executable: Any, call: CallData, threads: int) -> None: ...
+    def offer(
+        self, matrix: NDArray[Any], executable: Any, call: CallData, threads: int
+    ) -> None: ...
 
 
 class Target(ABC):
@@ -95,6 +98,17 @@ class Target(ABC):
                 self._planners[key] = self._new_planner(forest, input_type)
                 self._planners[key].plan(1)  # analyses the forest now, while the lock is held
             return self._planners[key]
+
+    def planner_of(self, node: g.Score) -> Planner:
+        input_type = Type.of(node.operand.dtype)
+        if not isinstance(node, g.Contributions):
+            return self.planner(node.forest, input_type)
+        with LOCK:
+            from bitgrove.traversal.shap.planner import ShapPlanner
+
+            planner = ShapPlanner(node.explanation, input_type, self.machine)
+            planner.plan(1)
+        return planner
 
     def _new_planner(self, forest: Forest, input_type: Type) -> Planner:
         return CostPlanner(forest, input_type, self.machine, self.options)

@@ -14,7 +14,8 @@ def _remember_kernels():
 
     def remembering(function):
         kernel = to_ptx(function)
-        ptx.check(kernel.ptx)
+        # Only contributions may fuse.
+        ptx.check(kernel.ptx, may_fuse=any("soft_numbers" in x.name for x in function.params))
         KERNELS[kernel.ptx] = function
         return kernel
 

@@ -37,9 +37,10 @@ def assemble(text, architecture, *flags):
     return done.stderr
 
 
-def check(text):
+def check(text, may_fuse=False):
     """Every kernel that a test generates comes here. Assembling them all takes minutes."""
     for fault, pattern in _FORBIDDEN.items():
-        assert not (found := re.search(pattern + ".*", text)), f"{fault}: {found[0]}"
+        if not (may_fuse and fault == "a fused multiply-add"):
+            assert not (found := re.search(pattern + ".*", text)), f"{fault}: {found[0]}"
     for architecture in ARCHITECTURES if os.environ.get("BITGROVE_ASSEMBLE_ALL") else ():
         assemble(text, architecture)

@@ -18,7 +18,7 @@ _UNROLLED_OUTPUTS = 2  # with no inner loop, the loop over rows vectorises
 def lower_forest(
     values: Values, node: g.Score, traversal: Traversal, prefix: str, rows: Run
 ) -> None:
-    memory, n_groups = values.memory, node.forest.n_groups
+    memory, n_groups = values.memory, node.n_values
     memory.tables |= {prefix + name: table for name, table in traversal.tables.items()}
     block, stride = traversal.block(Parameters(values.b, prefix)), traversal.layout.stride
     rounds = values.many(node.rounds, {})

@@ -2,12 +2,13 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from bitgrove.errors import ArgumentTypeError, FileError, OptionError, UnsupportedError
 from bitgrove.forest.preprocessing.coders import Vocabulary
-from bitgrove.forest.trained import TrainedModel
+from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.loops.printer import call_order
 from bitgrove.loops.types import F32, F64
 from bitgrove.options import Options
@@ -31,6 +32,7 @@ def export_model(
     options: Options | None = None,
     cpu: str | None = None,
     triple: str | None = None,
+    more_methods: Mapping[str, Method] | None = None,
 ) -> list[Path]:
     """Returns the paths of the files that it wrote. Nothing is written until all are made."""
     trained.require_native("be exported")
@@ -39,11 +41,8 @@ def export_model(
     options = options or Options()
     target = CpuTarget(replace(options, cpu=cpu) if cpu or triple else options, triple)
     system = system_of(target.cpu.triple)
-    entries = [
-        Entry(name, type, method.link, method.source)
-        for name, method in trained.methods.items()
-        for type in (F32, F64)
-    ]
+    methods = {**trained.methods, **(more_methods or {})}
+    entries = [Entry(name, type, each) for name, each in methods.items() for type in (F32, F64)]
     code = _object_code(trained, trace, target, entries, prefix)
     files = {
         prefix + system.object_suffix: code,

@@ -58,7 +58,7 @@ def c_header(trained: TrainedModel, entries: Sequence[Entry], prefix: str, cpu: 
         n_features=trained.n_inputs,
         lists="".join(f"{line}\n" for line in _lists(trained, macro)),
         statuses=",\n".join(f"    {macro}_{status.name} = {status:d}" for status in Status),
-        functions="".join(f"{line}\n" for line in _functions(trained, entries, prefix)),
+        functions="".join(f"{line}\n" for line in _functions(entries, prefix)),
     )
 
 
@@ -82,17 +82,17 @@ def _lists(trained: TrainedModel, macro: str) -> Iterable[str]:
         yield f"#define {macro}_CATEGORY_LIST_{number} {_strings(words)}"
 
 
-def _functions(trained: TrainedModel, entries: Sequence[Entry], prefix: str) -> Iterable[str]:
+def _functions(entries: Sequence[Entry], prefix: str) -> Iterable[str]:
     macro = prefix.upper()
-    for method, link in {entry.method: entry.link for entry in entries}.items():
-        result = f"{prefix}_{method}_t"
+    for name, method in {entry.name: entry.method for entry in entries}.items():
+        result, link = f"{prefix}_{name}_t", method.link
         yield ""
-        if trained.methods[method].labels is not None:
+        if method.labels is not None:
             yield f"/* Gives positions in {macro}_CLASSES. */"
-        yield f"#define {macro}_{method.upper()}_WIDTH {link.width}"
+        yield f"#define {macro}_{name.upper()}_WIDTH {link.width}"
         yield f"typedef {_C_TYPES[link.dtype.name]} {result};"
         for entry in entries:
-            if entry.method == method:
+            if entry.name == name:
                 rows = f"const {_C_TYPES[entry.input.dtype.name]} *rows"
                 yield f"int {entry.symbol(prefix)}({rows}, size_t n_rows, {result} *out);"
 

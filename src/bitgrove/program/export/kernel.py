@@ -3,15 +3,13 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.program import Part, Program
-from bitgrove.forest.formulas import Formula
-from bitgrove.forest.link import Link
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.inputs.call import TableSchema
 from bitgrove.loops import ir
@@ -35,13 +33,12 @@ _BATCH_SIZES = sorted({round(2 ** (eighth / 8)) for eighth in range(22 * 8)})
 class Entry:
     """One function of the C interface."""
 
-    method: str
+    name: str
     input: Type
-    link: Link
-    source: Formula | None = None
+    method: Method
 
     def symbol(self, prefix: str) -> str:
-        return f"{prefix}_{self.method}_{self.input}"
+        return f"{prefix}_{self.name}_{self.input}"
 
 
 class _TableImage:
@@ -70,14 +67,14 @@ def library_kernel(
     matrix, rows, out = b.array("matrix", U8), b.scalar("rows"), b.array("out", U8, writable=True)
     for n, entry in enumerate(entries):
         compiled = Compiled(_traced(trained, trace, target, entry), target)
-        planners = [each for each in compiled.planners.values() if isinstance(each, CostPlanner)]
+        planners = cast("list[CostPlanner]", [*compiled.planners.values()])
         call = {
             "matrix": matrix,
             "row_stride": trained.n_inputs * entry.input.size,
             "column_stride": entry.input.size,
             "start": 0,
             "stop": rows,
-            "out": out.view(0, Type.of(entry.link.dtype)),
+            "out": out.view(0, Type.of(entry.method.link.dtype)),
         }
         with b.when(number == n):
             best = _cheapest(b, choices := _useful_choices(planners), rows)
@@ -95,7 +92,7 @@ def _traced(trained: TrainedModel, trace: Trace, target: CpuTarget, entry: Entry
         table = TableSchema(source, F64.dtype, (dtype,) * trained.n_inputs)
     elif trained.is_composite:
         table = TableSchema(source, dtype, (dtype,) * trained.n_inputs)
-    return trace(replace(Method.of(entry.link), source=entry.source), table)
+    return trace(replace(entry.method, labels=None, sections=None), table)
 
 
 def _useful_choices(planners: Sequence[CostPlanner]) -> list[tuple[Plan, ...]]:

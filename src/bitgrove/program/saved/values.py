@@ -142,7 +142,7 @@ class Decoder:
 def _differ(value: Any, default: Any) -> bool:
     if is_dataclass(default):
         return bool(Encoder().encode(value) != Encoder().encode(default))
-    return bool(value != default)
+    return value is not None if default is None else bool(value != default)
 
 
 def _refuse(complaint: str) -> NoReturn:

@@ -73,6 +73,7 @@ def _read(contents: Contents) -> TrainedModel:
         n_features=features.width,
         feature_type=np.float32,
         base=np.zeros(width),
+        covers=contents.covers,
         scale=contents.scale,
         bias=np.resize(contents.bias, width),
     )
@@ -96,5 +97,6 @@ def _read(contents: Contents) -> TrainedModel:
         leaf_id_type=np.dtype(np.uint32),
         preprocessing=features.preprocessing,
         interface=Interface(other_methods=others),
+        derived_features=features.derived,
         best_round=objectives.best_round(contents.info, forest.n_rounds),
     )

@@ -37,7 +37,7 @@ class _Field(IntEnum):
     """Of the table that holds the trees."""
 
     DIMENSION, SPLITS, SIZES = 0, 1, 2
-    CATEGORICALS, FLOATS, ONE_HOTS, CTRS, LEAF_VALUES = 4, 5, 6, 7, 8
+    CATEGORICALS, FLOATS, ONE_HOTS, CTRS, LEAF_VALUES, LEAF_WEIGHTS = 4, 5, 6, 7, 8, 9
     STEPS, NODE_VALUES, TEXTS, ESTIMATED = 10, 11, 12, 13
     SCALE, BIAS, BIASES = 14, 15, 16
 
@@ -95,6 +95,7 @@ def parse_cbm(data: bytes) -> Contents:
         list(_ctrs(model, stream)),
         trees,
         values.reshape(-1, width),
+        model.array(_Field.LEAF_WEIGHTS, "<f8"),
         model.number(_Field.SCALE, "d", 1.0),
         biases if len(biases) else np.array([model.number(_Field.BIAS, "d", 0.0)]),
         {entry.text(0): Document(entry.text(1), entry.text(0)) for entry in core.tables(2)},

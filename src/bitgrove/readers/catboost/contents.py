@@ -76,6 +76,7 @@ class Contents(NamedTuple):
     ctrs: list[Ctr]
     trees: CatBoostTrees
     values: NDArray[np.float64]  # leaves x outputs
+    covers: NDArray[np.float64]  # for each leaf, or none
     scale: float
     bias: NDArray[np.float64]
     info: Mapping[str, Document]

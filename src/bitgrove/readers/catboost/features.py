@@ -37,6 +37,7 @@ class Features(NamedTuple):
     width: int
     names: tuple[str, ...] | None
     preprocessing: Preprocessing | None
+    derived: tuple[tuple[int, ...], ...]  # the columns of each feature that follows them
     # For each of the model's tests, which is true above its border:
     feature: NDArray[np.int64]
     border: NDArray[np.float32]
@@ -60,12 +61,14 @@ def read_features(contents: Contents) -> Features:
     # `drop_unused_features` leaves gaps. Another column fills each, so that a table may lack them.
     filler = min(inputs)
     branches = [Branch(tuple(column if column in inputs else filler for column in range(count)))]
+    derived: list[tuple[int, ...]] = []
     for column, _, hashes, _ in contents.categoricals:
         complaint = f"categorical column {names[column]} has a value that is not text or an integer"
         codes = LookUp(hashes.astype(np.float64), np.arange(float(len(hashes))), -1.0)
         steps = Forbid(math.nan, complaint), codes, OneHot(len(hashes))
         branches.append(Branch((column,), steps))
         tests += [(count + k, np.array([0.5], np.float32), False) for k in range(len(hashes))]
+        derived += [(column,)] * len(hashes)
         count += len(hashes)
 
     sharing: dict[Combination, list[int]] = defaultdict(list)
@@ -75,6 +78,7 @@ def read_features(contents: Contents) -> Features:
     for numbers in sharing.values():
         branches.append(_statistics(contents, [contents.ctrs[number] for number in numbers]))
         places |= {number: count + k for k, number in enumerate(numbers)}
+        derived += [tuple(sorted(set(branches[-1].columns)))] * len(numbers)
         count += len(numbers)
     tests += [(places[number], ctr.borders, False) for number, ctr in enumerate(contents.ctrs)]
 
@@ -88,6 +92,7 @@ def read_features(contents: Contents) -> Features:
         count,
         names if is_named else None,
         preprocessing,
+        tuple(derived),
         np.repeat(np.array([feature for feature, _, _ in tests], np.int64), sizes),
         np.concatenate([np.zeros(0, np.float32), *(borders for _, borders, _ in tests)]),
         np.repeat(np.array([above for _, _, above in tests], bool), sizes),

@@ -21,6 +21,7 @@ from bitgrove.readers.catboost.trees import symmetric_trees
 from bitgrove.readers.document import Document
 
 Values = NDArray[np.float64]  # leaves x outputs
+Covers = list[NDArray[np.float64]]  # of all leaves, in pieces
 
 _CTR_CONSTANTS = ("prior_numerator", "prior_denomerator", "shift", "scale")  # so spelled
 
@@ -30,7 +31,7 @@ def parse_document(document: Document) -> Contents:
     if any(f"{kind}_features" in features for kind in ("text", "embedding", "estimated")):
         raise UnsupportedError("CatBoost's text and embedding features are not supported")
     read_trees = _symmetric if "oblivious_trees" in document else _general
-    trees, values = read_trees(document)
+    trees, values, covers = read_trees(document)
     scale_and_bias = document.get("scale_and_bias", [1, 0])
     if len(scale_and_bias.items()) != 2:
         scale_and_bias.refuse("is not a scale and a bias")
@@ -43,14 +44,15 @@ def parse_document(document: Document) -> Contents:
         [_ctr(each, document, counts) for each in features.get("ctrs", []).items()],
         trees,
         values,
+        np.concatenate(covers),
         float(scale.listed().doubles(1)[0]),
         bias.listed().doubles(),
         {key: info[key] for key in info.value} if isinstance(info.value, dict) else {},
     )
 
 
-def _symmetric(document: Document) -> tuple[CatBoostTrees, Values]:
-    depths, tests, values = [], [], []
+def _symmetric(document: Document) -> tuple[CatBoostTrees, Values, Covers]:
+    depths, tests, values, covers = [], [], [], []
     for tree in document["oblivious_trees"].items():
         splits = [] if tree["splits"].value is None else tree["splits"].items()
         depths.append(len(splits))
@@ -59,19 +61,23 @@ def _symmetric(document: Document) -> tuple[CatBoostTrees, Values]:
         if not len(leaves) or len(leaves) % 2 ** len(splits):
             tree.refuse("has leaf values that do not fit its splits")
         values.append(leaves.reshape(2 ** len(splits), -1))
+        covers.append(tree.spare_doubles("leaf_weights"))
     joined = _joined(document, values)
-    return symmetric_trees(np.array(depths), np.array(tests, np.int64), len(joined)), joined
+    trees = symmetric_trees(np.array(depths), np.array(tests, np.int64), len(joined))
+    return trees, joined, covers
 
 
-def _general(document: Document) -> tuple[CatBoostTrees, Values]:
+def _general(document: Document) -> tuple[CatBoostTrees, Values, Covers]:
     nodes: list[list[int]] = []
     values: list[Values] = []
+    weights: list[object] = []
 
     def visit(node: Document, first_node: int, first_leaf: int) -> int:
         at = len(nodes)
         nodes.append([-1, -1, 0, len(values), len(values) - first_leaf])
         if "value" in node:
             values.append(node["value"].listed().doubles()[None])
+            weights.append(node.get("weight", None).value)
         else:
             children = [visit(node[side], first_node, first_leaf) for side in ("left", "right")]
             nodes[at][:3] = *children, node["split"]["split_index"].integer()
@@ -83,7 +89,8 @@ def _general(document: Document) -> tuple[CatBoostTrees, Values]:
         visit(tree, first, len(values))
         sizes.append(len(nodes) - first)
     columns = np.array(nodes, np.int64).reshape(-1, 5).T
-    return CatBoostTrees(starts_of(sizes), *columns), _joined(document, values)
+    covers = Document({"weights": weights}).spare_doubles("weights")
+    return CatBoostTrees(starts_of(sizes), *columns), _joined(document, values), [covers]
 
 
 def _joined(document: Document, values: list[Values]) -> Values:

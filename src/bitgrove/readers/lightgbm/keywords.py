@@ -13,12 +13,12 @@ from bitgrove.readers.requests import (
 )
 from bitgrove.readers.rounds import rescaled
 
-_UNSUPPORTED = ("pred_contrib", "pred_early_stop", "predict_disable_shape_check")
+_UNSUPPORTED = ("pred_early_stop", "predict_disable_shape_check")
 _IGNORED = ("validate_features", "num_threads", "n_jobs", "verbose", "verbosity")
 _DEFAULTS = {
     "start_iteration": 0,
     "num_iteration": None,
-    **dict.fromkeys(("raw_score", "pred_leaf", *_UNSUPPORTED, *_IGNORED), False),
+    **dict.fromkeys(("raw_score", "pred_leaf", "pred_contrib", *_UNSUPPORTED, *_IGNORED), False),
 }
 
 
@@ -26,6 +26,9 @@ def request(trained: TrainedModel, name: str, given: Mapping[str, Any]) -> Reque
     values = with_defaults(trained, name, given, **_DEFAULTS)
     refuse_any(values, *_UNSUPPORTED)
     rounds = _rounds(trained, values["start_iteration"], values["num_iteration"])
+    if values["pred_contrib"]:
+        width = trained.forest.n_groups * (trained.forest.n_features + 1)
+        return Request(None, rounds, row_shape=(width,), explains="contributions")
     if name == "apply" or values["pred_leaf"]:
         return Request(None, rounds)
     method = trained.methods["predict_raw" if values["raw_score"] else name]

@@ -79,6 +79,7 @@ def read_forest(trees: list[TextSection], n_features: int, n_groups: int) -> For
         round_start=np.arange(0, len(trees) + 1, n_groups),
         sets=sets,
         linear=_linear_leaves(trees, n_leaves, values),
+        covers=_covers(trees, n_leaves),
     )
     if len(forest.left) != tree_start[-1]:  # LightGBM never prunes
         raise ModelError("a tree has nodes that its root does not reach")
@@ -87,6 +88,17 @@ def read_forest(trees: list[TextSection], n_features: int, n_groups: int) -> For
 
 def _counts(trees: list[TextSection], key: str, low: int = 0) -> Integers:
     return np.array([tree.integer(key, low, limits.MAX_NODES) for tree in trees], np.int64)
+
+
+def _covers(trees: list[TextSection], n_leaves: Integers) -> NDArray[np.float64] | None:
+    """Counts of rows, even if training weighed them. A tree of one leaf may list none."""
+    is_split, covers = n_leaves > 1, np.ones(n_leaves.sum())
+    try:
+        counts = column(trees, "leaf_count", n_leaves * is_split, float)
+    except ModelError:
+        return None
+    covers[np.repeat(is_split, n_leaves)] = counts
+    return covers
 
 
 def _children(child: Integers, tree: NDArray[Any], n_tests: Integers) -> Integers:

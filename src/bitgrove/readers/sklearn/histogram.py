@@ -50,6 +50,7 @@ def read_estimator(source: Any) -> TrainedModel:
         feature_type=np.float64,
         base=source._baseline_prediction.ravel(),
         sets=Sets(starts_of([len(each) for each in sets]), np.concatenate([[], *sets])),
+        covers=table["count"],
         **round_layout(len(source._predictors), source.n_trees_per_iteration_),
     )
     model = boosted_model(source, forest, _RULES, zero_is_positive=False)

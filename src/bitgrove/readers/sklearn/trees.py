@@ -83,5 +83,6 @@ def read_trees(
         feature_type=np.float32,
         base=base,
         sets=sets,
+        covers=joined("weighted_n_node_samples", np.float64)[left == -1],
         **options,
     )

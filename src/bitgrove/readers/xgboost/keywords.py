@@ -13,11 +13,11 @@ from bitgrove.readers.requests import (
     with_defaults,
 )
 
-_UNSUPPORTED = ("pred_contribs", "approx_contribs", "pred_interactions", "training")
+_UNSUPPORTED = ("approx_contribs", "training")
+_KINDS = ("output_margin", "pred_leaf", "pred_contribs", "pred_interactions")
 _COMMON = {"iteration_range": None, "base_margin": None, "validate_features": True}
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "predict": _COMMON
-    | dict.fromkeys(("output_margin", "pred_leaf", "strict_shape", *_UNSUPPORTED), False),
+    "predict": _COMMON | dict.fromkeys((*_KINDS, "strict_shape", *_UNSUPPORTED), False),
     "inplace_predict": _COMMON | {"predict_type": "value", "missing": None, "strict_shape": False},
     "predict_proba": _COMMON,
     "apply": {"iteration_range": None},
@@ -40,10 +40,12 @@ def request(trained: TrainedModel, name: str, given: Mapping[str, Any]) -> Reque
     rounds = _rounds(trained, values["iteration_range"], is_wrapper)
     is_raw, ignores_names = values["output_margin"], not values["validate_features"]
     if name == "apply" or values["pred_leaf"]:
-        if is_raw:
-            raise OptionError("output_margin and pred_leaf cannot both be set")
+        if others := [kind for kind in _KINDS if values[kind] and kind != "pred_leaf"]:
+            raise OptionError(f"{others[0]} and pred_leaf cannot both be set")
         shape = _leaf_shape(trained, rounds, values["strict_shape"])
         return Request(None, rounds, row_shape=shape, ignores_names=ignores_names)
+    if values["pred_contribs"] or values["pred_interactions"]:
+        return _explaining(trained, values, rounds)
     if is_raw or values["predict_type"] == "margin":
         method = trained.methods["predict_raw"]
     elif name == "inplace_predict":
@@ -57,6 +59,21 @@ def request(trained: TrainedModel, name: str, given: Mapping[str, Any]) -> Reque
         (method.link.width,) if values["strict_shape"] else None,
         missing=values["missing"],
         ignores_names=ignores_names,
+    )
+
+
+def _explaining(trained: TrainedModel, values: Mapping[str, Any], rounds: range | None) -> Request:
+    has_pairs, forest = values["pred_interactions"], trained.forest
+    if has_pairs and values["pred_contribs"]:
+        raise OptionError("pred_contribs and pred_interactions cannot both be set")
+    strict_shape = (forest.n_groups, *[forest.n_features + 1] * (2 if has_pairs else 1))
+    return Request(
+        None,
+        rounds,
+        values["base_margin"],
+        strict_shape if values["strict_shape"] else None,
+        ignores_names=not values["validate_features"],
+        explains="interactions" if has_pairs else "contributions",
     )
 
 

@@ -25,6 +25,7 @@ class _Trees(NamedTuple):
     default_left: NDArray[Any]
     is_categorical: NDArray[Any]
     values: NDArray[Any]  # nodes x leaf width
+    covers: NDArray[Any]  # none, if they were not stored
     set_sizes: NDArray[Any]
     members: NDArray[Any]
 
@@ -76,6 +77,7 @@ def read_forest(
         tree_group=groups,
         round_start=round_start,
         sets=Sets(starts_of(joined.set_sizes), members),
+        covers=joined.covers,
         missing=missing,
     )
 
@@ -119,6 +121,8 @@ def _read_tree(tree: Document, width: int, first_set: int) -> _Trees:
         owner, set_sizes, members = _category_sets(tree, kind)
         threshold[kind == 1] = -1  # so that a reachable node without a set is refused
         threshold[owner] = first_set + np.arange(len(owner))
+    with np.errstate(over="ignore"):
+        covers = tree.spare_doubles("sum_hessian").astype(np.float32)
     return _Trees(
         left,
         right,
@@ -127,6 +131,7 @@ def _read_tree(tree: Document, width: int, first_set: int) -> _Trees:
         tree["default_left"].integers(n),
         kind,
         conditions[:, None] if width == 1 else _vector_leaves(tree, width, left, right),
+        covers if len(covers) == n else covers[:0],
         set_sizes,
         members,
     )

@@ -127,7 +127,9 @@ class _CpuEmitter(Emitter):
 
     def prefetch(self, pointer: str, far: bool) -> None:
         self.w.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.w.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 {2 if far else 3}, i32 1)")
+        self.w.do(
+            f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 {2 if far else 3}, i32 1)"
+        )
 
     def compute(self, node: ir.Compute, args: Sequence[Reg]) -> Reg:
         if node.op is Op.PERMUTE:

@@ -32,6 +32,8 @@ def lower(w: Writer, op: Op, type: Type, args: Sequence[Reg]) -> Reg:
     match op:
         case Op.SELECT:
             return w.select(*args)
+        case Op.MULADD if type.is_float:
+            return w.intrinsic("fmuladd", *args)
         case Op.MULADD:
             return w.binary("add", w.binary("mul", a, args[1]), args[2])
         case Op.NOT:

@@ -58,6 +58,16 @@ def bit_of(place: Expr, bitmaps: Bitmaps) -> tuple[Expr, Expr]:
     return (eighth >> 3) * size + (place & size - 1), (1 << (eighth & 7)).to(U8)
 
 
+def bit_numbers(bitmaps: Bitmaps) -> list[int]:
+    """Which bit of a bitmap stands for each row of a block."""
+    lookup, size = bitmaps.lookup, bitmaps.word.nbytes
+    firsts = range(0, bitmaps.rows, lookup.lanes)
+    places = [first + byte for first in firsts for byte in lookup.positions]
+    if bitmaps.is_mask:
+        return places
+    return [(at - at % (8 * size)) + 8 * (at % size) + at // size % 8 for at in places]
+
+
 def store_numbers(planes: Sequence[Expr], numbers: Array, word: Expr, bitmaps: Bitmaps) -> None:
     """The reverse of `planes_of`, into integers of one or two bytes."""
     b, first, type = numbers.builder, numbers.view(8 * word), planes[0].type

@@ -30,7 +30,7 @@ def sliced_function(schedule: SlicedSchedule) -> ir.Function:
 def _add_trees(work: Work, schedule: SlicedSchedule) -> None:
     """Trees come in *batches* that add to the same outputs. A batch is numbered, and then added."""
     b, tables, numbering = work.b, work.tables, schedule.numbering
-    predicates = _test_rows(work, numbering)
+    predicates = test_rows(work, numbering)
     numbers = b.scratch("numbers", numbering.type, BATCH_TREES * numbering.bitmaps.rows)
     start, order = tables.array("batch_start", I64), tables.array("tree_order", I64)
     with b.loop(0, tables.scalar("n_batches"), name="batch") as batch:
@@ -58,7 +58,7 @@ def slice_tops(work: Work, numbering: Numbering, exit_numbers: Array) -> None:
         part = replace(
             work, columns=work.columns.view(first), rows=(work.rows - first).min(bitmaps.rows)
         )
-        predicates = _test_rows(part, numbering)
+        predicates = test_rows(part, numbering)
         with work.each_tree() as tree:
             trees[0] = tree
             work.tables.call(
@@ -74,7 +74,8 @@ def slice_tops(work: Work, numbering: Numbering, exit_numbers: Array) -> None:
                 in_order[row] = b.shuffle(bytes, bytes, bitmaps.lookup.positions)
 
 
-def _test_rows(work: Work, numbering: Numbering) -> Array:
+def test_rows(work: Work, numbering: Numbering) -> Array:
+    """The bitmaps of all tests."""
     layout, bitmaps = work.layout, numbering.bitmaps
     predicates = work.b.scratch("predicates", U8, work.tables.scalar("n_bitmaps") * bitmaps.nbytes)
     functions = [
