@@ -40,7 +40,7 @@ def estimated_cycles(plan: Plan, rows: int) -> np.ndarray:
     return np.multiply(counts, list(ESTIMATES.values()))
 
 
-def forced_plans(forest: Forest, cpu: str) -> Iterator[tuple[bg.Options, Plan]]:
+def forced_plans(forest: Forest, cpu: str | None) -> Iterator[tuple[bg.Options, Plan]]:
     """Each plan that the planner weighs, and the walk with each number of cached levels."""
 
     def plans(options: bg.Options) -> list[Plan]:

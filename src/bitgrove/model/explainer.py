@@ -22,9 +22,9 @@ class TreeExplainer:
     """
 
     def __init__(self, source: Any, data: Rows | None = None) -> None:
-        self.model = source if isinstance(source, Model) else bitgrove.compile(source)
+        self._model = source if isinstance(source, Model) else bitgrove.compile(source)
         self._data = data
-        self._compiled = self.model._calls.explainers.compiled(data, "column", np.float64)
+        self._compiled = self._model._calls.explainers.compiled(data, "column", np.float64)
 
     @cached_property
     def expected_value(self) -> float | NDArray[np.float64]:
@@ -36,7 +36,7 @@ class TreeExplainer:
 
     def shap_values(self, X: Rows) -> NDArray[np.float64]:
         """Rows x columns, with a last axis of outputs if there are several."""
-        table = open_dataset(X, self.model.trained).table
+        table = open_dataset(X, self._model.trained).table
         values: NDArray[np.float64] = answer(self._compiled, table)
         return np.moveaxis(values[..., :-1], -1, 1)
 
@@ -45,7 +45,7 @@ class TreeExplainer:
         import shap
 
         values, base = self.shap_values(X), np.asarray(self.expected_value)
-        names = column_names(self.model.trained)
+        names = column_names(self._model.trained)
         return shap.Explanation(
             values,
             base_values=np.tile(base, (len(values), *[1] * base.ndim)),
@@ -54,7 +54,7 @@ class TreeExplainer:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TreeExplainer, (self.model, self._data)
+        return TreeExplainer, (self._model, self._data)
 
 
 def _shown_values(X: Any, names: list[str]) -> NDArray[Any] | None:

@@ -29,7 +29,7 @@ from bitgrove.traversal.sums import common_tables
 from bitgrove.traversal.traversal import Cost, Layout, Traversal
 from bitgrove.traversal.walk.nodes import NodeFormat
 
-_MOST_BLOCK_ROWS = 512
+_SOFT_ROWS, _TILED_ROWS = 128, 512  # sums stay in L1; a term's table is worth its fetch
 _LEAST_LANES, _MOST_LANES = 8, 32  # so that a mask is one to four bytes
 # Estimated cycles: of a soft node's point, and for each 32 bytes of its rows.
 _POINT, _POINT_BYTES = 1.5, 1.5
@@ -140,7 +140,11 @@ class ShapPlanner:
         machine, trees = self.machine, _Division(self.paths, self.sliced, has_tiles=True)
         row_bytes = self.row_bytes + self.sliced.tests.n_bitmaps(False) / 8
         least = max(MIN_BLOCK_ROWS, machine.vector_bytes)
-        sizes = [rows for rows in (least, 128, _MOST_BLOCK_ROWS) if rows * row_bytes <= BLOCK_BYTES]
+        sizes = [
+            rows
+            for rows in (least, _TILED_ROWS if trees.tiles else _SOFT_ROWS)
+            if rows * row_bytes <= BLOCK_BYTES
+        ]
         lanes = [_LEAST_LANES]
         if trees.soft:  # whose points may take two fifths of the registers
             room = 0.4 * machine.vector_registers * machine.vector_bytes / max(trees.soft.kernels)
