@@ -19,6 +19,7 @@ ESTIMATES: Mapping[str, float] = {
     "sliced tree": 40,
     "sliced node": 1.2,
     "sliced node of any shape": 3,
+    "scalar bitmap": 0.3,
     "bitmap bytes": 1,
     "bitmap miss": 2,
     "leaf shuffle": 0.8,

@@ -106,6 +106,8 @@ class Slicing:
             "sliced tree": len(sizes) * words,
             "sliced node": (nodes - any_shape) * words,
             "sliced node of any shape": any_shape * words,
+            # LLVM moves a tile of bitmaps that are narrower than any vector into scalar registers.
+            "scalar bitmap": int(sizes[trees.form == Form.COMPLETE].sum()) * (rows < 8 * SEGMENT),
             "nibble select": (nodes if is_direct else tests.n_cuts) * words,
             "nibble column": tests.n_cut_columns * words,
             "bitmap bytes": (fetches + 3 * any_shape) * rows / 512,
