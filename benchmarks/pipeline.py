@@ -1,4 +1,4 @@
-"""A whole Pipeline against `Pipeline.predict`, and the cost of compiling a very large forest.
+"""A whole Pipeline against `Pipeline.predict`, and the cost of compiling what is large or wide.
 
 python -m benchmarks.pipeline [--rows 100000] [--trees 500] [--forest rf-deep]
 """
@@ -81,6 +81,27 @@ def compiling(name: str) -> Sequence[object]:
     return name, f"{n_nodes:,}", f"{seconds:.2f}", f"{peak / 1e6:.0f}"
 
 
+def wide_kernels() -> Iterator[Sequence[object]]:
+    """Seconds to the first answer of kernels that do something to each of many columns."""
+    x = np.random.default_rng(0).standard_normal((2000, 400))
+    frame, y = pd.DataFrame(x).add_prefix("x"), x.sum(axis=1) > 0
+    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), XGBClassifier()).fit(frame, y)
+    forest = XGBClassifier().fit(computed := np.abs(x[:, :300] - x[:, 1:301]), y)
+    whole, bare = bg.compile(pipeline), bg.compile(forest)
+    cases = {
+        "A Pipeline of 400 columns": (lambda t: whole.predict(t), pipeline.predict(frame)),
+        "300 computed features": (
+            lambda t: bare.predict([abs(t[f"x{k}"] - t[f"x{k + 1}"]) for k in range(300)]),
+            forest.predict(computed),
+        ),
+    }
+    for name, (function, expected) in cases.items():
+        began, answer = time.perf_counter(), bg.kernel(function)(frame)
+        seconds = time.perf_counter() - began
+        np.testing.assert_array_equal(answer, expected)
+        yield name, f"{seconds:.2f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=workloads.ROWS)
@@ -89,6 +110,8 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["BITGROVE_CACHE"] = "off"
     print_table(["Model", "Nodes", "Seconds", "Peak MB of arrays"], [compiling(arguments.forest)])
+    print()
+    print_table(["In a kernel", "Seconds"], wide_kernels())
     print()
     header = ["Booster, one thread", "Rows", "Pipeline.predict (ms)", "bitgrove (ms)", "Speed-up"]
     print_table(header, pipelines(arguments.rows, arguments.trees))
