@@ -60,7 +60,7 @@ class StoredTree:
         self.node_count, self._n_categories = len(self.nodes), stored["n_categories"]
         self.children_left = self.nodes["left_child"]
         self.children_right = self.nodes["right_child"]
-        for name in ("feature", "threshold", "missing_go_to_left"):
+        for name in ("feature", "threshold", "missing_go_to_left", "weighted_n_node_samples"):
             setattr(self, name, self.nodes[name])
 
     def __getstate__(self):
