@@ -40,7 +40,8 @@ def lanewise(type, lanes):
                     for t in (vector, BOOL.times(lanes))
                     if rule.lanewise and op is not Op.CAST and rule.accepts(t, types)
                 ]
-                if kinds:
+                # A float multiply-add has two right answers, and so a test of its own.
+                if kinds and not (op is Op.MULADD and type.is_float):
                     results[op.value] = b.compute(op, kinds[0], *operands)
         for name, result in results.items():
             b.array(name, result.type.scalar, writable=True).store(i, result)

@@ -3,6 +3,7 @@ import pytest
 
 from bitgrove.errors import InputError, OutOfRangeError
 from bitgrove.loops.builder import Builder
+from bitgrove.loops.ops import Op
 from bitgrove.loops.types import BOOL, F32, F64, I32, I64, U8, U16
 from bitgrove.options import Options
 from bitgrove.targets.cpu.target import CpuTarget
@@ -22,6 +23,18 @@ def assert_agrees(cpu, program, *parameters, **options):
 @pytest.mark.parametrize("type", programs.TYPES, ids=str)
 def test_every_lanewise_operation_matches_the_interpreter(cpu, type, lanes):
     assert_agrees(cpu, programs.lanewise, type, lanes)
+
+
+@each_cpu
+@pytest.mark.parametrize("type", [F32, F64], ids=str)
+def test_a_float_multiply_add_rounds_once_or_twice(cpu, type):
+    b, vector = Builder("muladd"), type.times(8)
+    x, y, z = (b.array(name, type).load(0, vector) for name in "xyz")
+    b.array("out", type, writable=True)[0] = x.apply(Op.MULADD, y, z)
+    step = np.finfo(type.dtype).eps * np.arange(1, 9, dtype=type.dtype)
+    arguments = {"x": 1 + step, "y": 1 - step, "z": np.full(8, -1, type.dtype)}
+    CpuTarget(Options(cpu=cpu)).load(b.finish())(arguments | {"out": (out := step.copy())})
+    assert out.tolist() in ((-step * step).tolist(), [0] * 8)
 
 
 @each_cpu

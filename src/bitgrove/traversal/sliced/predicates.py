@@ -7,8 +7,8 @@ rows whose low nibble, or high nibble, is at least some value.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
@@ -68,7 +68,7 @@ class _Kernel:
         return self.binner.lookup.reorder(bytes, self.bitmaps.lookup)
 
 
-@cache
+@keep_recent
 def compare_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
     """The tests of a feature that has only a few are cheaper to make one by one."""
     k = _Kernel("compare", layout, bitmaps)
@@ -91,7 +91,7 @@ def compare_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
     return b.finish()
 
 
-@cache
+@keep_recent
 def cut_predicates(layout: Layout, bitmaps: Bitmaps, direct: bool) -> ir.Function:
     """Stores the bitmaps of the other numeric tests, or if `direct` only the nibble bitmaps."""
     k = _Kernel("cut", layout, bitmaps)
@@ -136,7 +136,7 @@ def _at_least(planes: list[Expr]) -> list[Expr]:
     return [b.const(-1, type), *inner, b.const(0, type)]
 
 
-@cache
+@keep_recent
 def set_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
     """Stores the bitmaps of the dense membership tests.
 
@@ -163,7 +163,7 @@ def set_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
     return b.finish()
 
 
-@cache
+@keep_recent
 def sparse_set_predicates(layout: Layout, bitmaps: Bitmaps) -> ir.Function:
     """Stores the bitmaps of the membership tests that are too sparse for tables of answers.
 

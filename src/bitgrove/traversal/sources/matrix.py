@@ -1,12 +1,12 @@
 """Stages a two-dimensional array of any strides, reading only the columns in use."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
@@ -55,7 +55,7 @@ class MatrixSource(Source):
         }
 
 
-@cache
+@keep_recent
 def _stage(type: Type, vector_bytes: int, layout: Layout) -> ir.Function:
     b = Builder("stage_matrix")
     tables, columns = Parameters(b), b.array("columns", layout.column_type, writable=True)
