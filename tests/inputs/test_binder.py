@@ -12,7 +12,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xgboost as xgb
-from catboost import CatBoostRegressor
 from sklearn import preprocessing as pre
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
@@ -26,6 +25,7 @@ from bitgrove.inputs.binder import Binder
 from bitgrove.inputs.columns.base import Description, Holds
 from bitgrove.language.binding import bind_values
 from bitgrove.language.tracing import stand_in
+from tests import optional
 from tests.inputs.tables.support import assert_same, fit
 
 ROWS = 200
@@ -38,7 +38,7 @@ Y = X + 2 * (SHOP == 10) - (SHOP == -7) + 3 * OPEN
 
 def catboost(table, y=Y, **settings):
     quiet = {"thread_count": 1, "silent": True, "allow_writing_files": False}
-    return CatBoostRegressor(12, depth=3, **quiet, **settings).fit(table, y)
+    return optional.catboost.CatBoostRegressor(12, depth=3, **quiet, **settings).fit(table, y)
 
 
 def in_kernel(model):

@@ -7,7 +7,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from catboost import CatBoostRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
@@ -18,6 +17,7 @@ import bitgrove as bg
 import bitgrove.spark
 from bitgrove.cli import run
 from bitgrove.errors import InputError
+from tests import optional
 from tests.inputs.tables.support import fit
 
 ROWS = 150
@@ -50,7 +50,9 @@ def train(library, frame, y):
         return make_pipeline(steps, DecisionTreeRegressor(max_depth=8)).fit(frame, y)
     if library == "catboost":
         quiet = {"thread_count": 1, "silent": True, "allow_writing_files": False}
-        return CatBoostRegressor(10, depth=4, cat_features=CATEGORICAL, **quiet).fit(frame, y)
+        return optional.catboost.CatBoostRegressor(
+            10, depth=4, cat_features=CATEGORICAL, **quiet
+        ).fit(frame, y)
     return fit(library, frame, y)
 
 

@@ -7,7 +7,6 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 import scipy.sparse
-from catboost import CatBoostClassifier
 from sklearn import ensemble, linear_model
 from sklearn import preprocessing as p
 from sklearn.base import MetaEstimatorMixin, is_classifier
@@ -25,6 +24,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import bitgrove as bg
 from bitgrove import errors, readers
 from bitgrove.program import saved
+from tests import optional
 from tests.readers.composites import assert_agrees, assert_same, fitted, frame, numbers, target
 
 X, FRESH = numbers(), numbers(600, seed=1)
@@ -219,7 +219,7 @@ def test_folds_that_met_different_categories_share_one_table():
 
 def test_each_library_gets_its_own_codes():
     table, fresh = (each.astype({"tree": "category"}) for each in (frame(), frame(300, seed=1)))
-    catboost = CatBoostClassifier(
+    catboost = optional.catboost.CatBoostClassifier(
         3, depth=2, cat_features=("tree",), verbose=0, thread_count=1, allow_writing_files=False
     )
     members = named(lightgbm(), xgboost(enable_categorical=True), catboost, encoded(tree()))

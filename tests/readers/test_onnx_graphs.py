@@ -69,6 +69,7 @@ COLUMNS = {
 
 @pytest.mark.parametrize("name", COLUMNS)
 def test_a_pipeline_with_an_input_for_each_column(name):
+    pytest.importorskip("onnxruntime")
     skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
     rng = np.random.default_rng(0)
     words = ["a", "b", "c", *[None] * (name == "one-hot")]
