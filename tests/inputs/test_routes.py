@@ -78,7 +78,7 @@ def containers(frame, rng):
         "chunks": pa.concat_tables([arrow[:cut], arrow[cut:]]),
         "batch": arrow.to_batches()[0],
         "structs": arrow.to_struct_array(),
-        "polars": pl.from_arrow(arrow),
+        "polars": pl.from_pandas(frame.astype({"zone": np.int64})),  # which has no such categorical
         "series": dict(frame.items()),
         "arrays": arrays,
         "structured": np.rec.fromarrays(list(arrays.values()), names=list(arrays)),

@@ -159,6 +159,7 @@ class Interpolated(Formula):
     source: Formula
     x: NDArray[np.floating[Any]]  # ascending
     y: NDArray[np.floating[Any]]
+    weighs_ends: bool = False  # in float32: a mean of a segment's ends, and not one end and a slope
 
     def shape(self, scope: Scope) -> Shape:
         x, y = self.x, self.y

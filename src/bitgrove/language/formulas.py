@@ -104,8 +104,8 @@ class FormulaTracer:
                 return [self._cast(x.values, dtype) for x in self._run(chain, columns(source))]
             case f.Linear(source, weights, intercepts):
                 return self._linear(nodes(source), weights, intercepts)
-            case f.Interpolated(source, x, y):
-                return [self._interpolated(self._cast(nodes(source)[0], x.dtype), x, y)]
+            case f.Interpolated(source):
+                return [self._interpolated(self._cast(nodes(source)[0], formula.x.dtype), formula)]
             case f.Chosen(source, table):
                 (picked,) = nodes(source)
                 return [self.ops.take(each, picked) for each in np.ascontiguousarray(table.T)]
@@ -239,14 +239,23 @@ class FormulaTracer:
         self.finite.append((is_finite, _NOT_FINITE))
         return [ops.apply(np.add, *pair) for pair in zip(sums, intercepts, strict=True)]
 
-    def _interpolated(self, x: g.Node, xs: NDArray[Any], ys: NDArray[Any]) -> g.Node:
-        ops = self.ops
+    def _interpolated(self, x: g.Node, line: f.Interpolated) -> g.Node:
+        ops, xs, ys = self.ops, line.x, line.y
         if xs.dtype == FLOAT or len(xs) == 1:
             found = interpolate(ops, ops.cast(x, FLOAT), xs.astype(FLOAT), ys.astype(FLOAT))
             return ops.cast(found, xs.dtype)
         # In float32, SciPy measures from the point before, even at a point itself.
         x = ops.apply(np.minimum, ops.apply(np.maximum, x, xs[0]), xs[-1])
         segment = ops.search(xs[1:-1], x, "left")
+        if line.weighs_ends:
+            columns = xs[:-1], xs[1:], np.diff(xs), ys[:-1], ys[1:]
+            x0, x1, width, y0, y1 = (ops.take(each, segment) for each in columns)
+
+            def part(low: g.Node, high: g.Node, y: g.Node) -> g.Node:
+                weight = ops.apply(np.divide, ops.apply(np.subtract, high, low), width)
+                return ops.apply(np.multiply, weight, y)
+
+            return ops.apply(np.add, part(x0, x, y1), part(x, x1, y0))
         with np.errstate(all="ignore"):
             slopes = np.diff(ys) / np.diff(xs)
         x0, y0, slope = (ops.take(each, segment) for each in (xs[:-1], ys[:-1], slopes))

@@ -110,7 +110,8 @@ class PolarsColumn(ColumnReader):
             used = series.unique().drop_nulls()
             labels = Labels(used.to_list())
             if self.holds is Holds.SYMBOLS:
-                labels = Labels(list(used.to_numpy()))
+                # On times, Polars 1.0's own `to_numpy` crashes with a newer NumPy.
+                labels = Labels(list(used.to_arrow().to_numpy(zero_copy_only=False)))
                 series, used = series.to_physical(), used.to_physical()
             if self.kind == "String":
                 series = series.cast(pl.Enum(used))

@@ -133,7 +133,7 @@ def _reads_float32(member: TrainedModel) -> bool:
 def _common_rules(members: Sequence[TrainedModel]) -> InputRules:
     """Libraries read a sparse matrix in different ways, so members must agree on that."""
     rules = [replace(member.rules, ignores_last_columns=False) for member in members]
-    if rules and rules.count(rules[0]) == len(rules):
+    if len(set(map(repr, rules))) == 1:  # from Python 3.13, a field that is NaN makes them unequal
         # LightGBM's way depends on each forest's thresholds.
         return replace(rules[0], absent=None) if rules[0].sparse_keeps_tiny else rules[0]
     return _by_value(InputRules(names_lose_spaces=any(each.names_lose_spaces for each in rules)))

@@ -7,9 +7,9 @@ from typing import Any
 from bitgrove.errors import UnsupportedError
 
 
-def version() -> tuple[int, ...]:
-    """Of the scikit-learn that made the object being read, which has therefore been imported."""
-    return tuple(map(int, re.findall(r"\d+", sys.modules["sklearn"].__version__)[:2]))
+def version(library: str = "sklearn") -> tuple[int, ...]:
+    """Of a library that made the object being read, and has therefore been imported."""
+    return tuple(map(int, re.findall(r"\d+", sys.modules[library].__version__)[:2]))
 
 
 def feature_names(source: Any) -> tuple[str, ...] | None:

@@ -19,6 +19,7 @@ from bitgrove.forest.preprocessing.steps import Arithmetic
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.readers.composites import Composite, linked
 from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.sklearn.attributes import version
 from bitgrove.readers.sklearn.members import Read, composite_of
 
 _DOUBLE = np.dtype(np.float64)
@@ -56,8 +57,8 @@ def _calibrated(c: Composite, member: int, fold: Any) -> Formula:
 
 def _calibrator(c: Composite, x: Formula, calibrator: Any) -> Formula:
     if is_a(calibrator, "IsotonicRegression"):
-        xs = np.array(calibrator.X_thresholds_)
-        return Interpolated(x, xs, np.array(calibrator.y_thresholds_, xs.dtype))
+        xs, weighs_ends = np.array(calibrator.X_thresholds_), version("scipy") >= (1, 18)
+        return Interpolated(x, xs, np.array(calibrator.y_thresholds_, xs.dtype), weighs_ends)
     a, b = calibrator.a_, calibrator.b_
     return linked(c.cast(x, a), steps.Multiply(-float(a)), steps.Add(-float(b)), steps.Sigmoid())
 
