@@ -11,12 +11,12 @@ from bitgrove.forest.preprocessing.coders import Symbol, Word, as_word
 
 
 def plain_words(values: Iterable[Any]) -> list[Word]:
-    words = []
+    words: list[Word] = []
     for value in values:
         is_plain = isinstance(value, np.generic) and value.dtype.kind in "biufU"
         word = value.item() if is_plain else as_word(value)
         if not is_plain and word is not value and is_nan(word):
-            word = Symbol("")  # an encoder lists NaT, but never matches it
+            word = Symbol(f"NaT {len(words)}")  # an encoder lists each, but never matches one
         if not isinstance(word, Word):
             raise UnsupportedError(f"a category of type {type(word).__name__} is not supported")
         words.append(word)
