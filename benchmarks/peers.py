@@ -27,7 +27,8 @@ def own_library(workload: Workload) -> Predict:
 def onedal(workload: Workload) -> Predict | None:
     import daal4py
 
-    if workload.library == "sklearn" or workload.has_categories:
+    is_ranker = workload.library == "xgboost" and '"rank:' in workload.model.save_config()
+    if workload.library == "sklearn" or workload.has_categories or is_ranker:
         return None
     daal4py.daalinit(1)
     converted = daal4py.mb.convert_model(workload.model)
