@@ -46,7 +46,7 @@ lowest: $(VENV)/has-versions
 	$(LOWEST)/bin/$(PYTEST) $(INPUT_TESTS) tests/readers/test_onnx.py tests/clusters
 
 benchmarks: $(VENV)/has-benchmarks
-	$(BIN)/python -m benchmarks.forests --plot docs/batch-sizes.png
+	$(BIN)/python -m benchmarks.forests --plot $(VENV)/batch-sizes.png
 
 gpu: $(VENV)/has-gpu
 	$(BIN)/pytest -q -m gpu tests/targets/cuda
