@@ -16,6 +16,8 @@ TABLED = (100_000, 64, 1)
 PLOTTED = (1, 4, 16, 64, 256, 1000, 10_000, 100_000, 1_000_000)
 # Beyond this a peer is only timed once, and only while it is the fastest.
 LONG_BATCH = 100_000
+# Peers qualify for the long batch at this size, since one that is slow on 64 may lead in bulk.
+HEAT = 10_000
 
 Times = dict[int, dict[str, float]]  # seconds for a row, by batch size and contender
 
@@ -112,7 +114,7 @@ def main() -> None:
     def rows() -> Iterator[list[str]]:
         for name in arguments.workloads:
             times = results[name] = measure(
-                workloads.load(name), PLOTTED if arguments.plot else TABLED
+                workloads.load(name), PLOTTED if arguments.plot else (*TABLED, HEAT)
             )
             cells = [cell(times[size]) for size in TABLED]
             worst = min(times, key=lambda size: lead(times[size]))
