@@ -5,6 +5,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from bitgrove.errors import Error as Error
+from bitgrove.lazy import collection_paused as _collection_paused
 from bitgrove.runtime.toolchain import LOCK as _LOCK
 
 _HOMES = dict.fromkeys(("Model", "blend", "compile", "load", "register"), "model") | {
@@ -43,5 +44,6 @@ else:
         return name in _module("language").__all__
 
     def _module(name):
-        with _LOCK:  # a child forked in the middle of an import would hang on that module
+        # A child forked in the middle of an import would hang on that module.
+        with _LOCK, _collection_paused():
             return _import_module(f"bitgrove.{name}")

@@ -1,6 +1,8 @@
-"""Ways to keep what has been computed."""
+"""Ways to put work off, and to keep what has been computed."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -8,6 +10,18 @@ T = TypeVar("T")
 
 # For kernels' IR, which is large, and of which a long-lived process may see hundreds of kinds.
 keep_recent = lru_cache(maxsize=2)
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """For work that makes many objects and drops few. The collector would scan them repeatedly."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class cached_property(Generic[T]):

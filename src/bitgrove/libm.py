@@ -1,7 +1,6 @@
 """The C library's maths on arrays. NumPy's own routines can differ from it in the last bit."""
 
 import ctypes
-import ctypes.util
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +15,11 @@ def c_library() -> ctypes.CDLL:
     if sys.platform == "win32":
         return ctypes.CDLL("ucrtbase")
     process = ctypes.CDLL(None)
-    return process if hasattr(process, "erff") else ctypes.CDLL(ctypes.util.find_library("m"))
+    if hasattr(process, "erff"):
+        return process
+    from ctypes.util import find_library  # which is slow to import
+
+    return ctypes.CDLL(find_library("m"))
 
 
 def call(name: str, x: NDArray[Any], *others: NDArray[Any]) -> NDArray[Any]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,6 +59,8 @@ def _is_block_size(rows: object) -> bool:
 
 
 def _read_settings(path: Path) -> Any:
+    import tomllib
+
     try:
         text = path.read_text(encoding="utf-8-sig")
         return json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)

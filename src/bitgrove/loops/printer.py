@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from weakref import WeakKeyDictionary
 
 from bitgrove.loops import ir
@@ -129,7 +128,7 @@ def _failure(failure: ir.Failure) -> str:
 def _origin(origin: ir.Origin) -> str:
     if origin is ir.NOWHERE:
         return ""
-    notes = [f"{key} {text}" for key, text in asdict(origin).items() if text]
+    notes = [f"{key} {text}" for key, text in vars(origin).items() if text]
     return "  # " + ", ".join(notes) if notes else ""
 
 

@@ -8,13 +8,10 @@ from typing import Any, Literal
 from bitgrove import readers
 from bitgrove.errors import ArgumentTypeError, OptionError
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.language.registered import read_registered
 from bitgrove.model.estimator import Model, model_for
 from bitgrove.options import Options
 from bitgrove.program import saved
-from bitgrove.readers.composites import blends
 from bitgrove.readers.objects import is_a
-from bitgrove.readers.sklearn.transformers import REGISTERED
 from bitgrove.runtime.toolchain import LOCK
 
 __all__ = ["Model", "blend", "compile", "load", "register"]
@@ -63,6 +60,8 @@ def blend(sources: Iterable[Any], weights: Sequence[float] | None = None) -> Mod
     if is_one or not isinstance(sources, Iterable):
         raise ArgumentTypeError(f"blend takes a list of models, not a {type(sources).__name__}")
     with LOCK:
+        from bitgrove.readers.composites import blends
+
         if not (members := [_read(source) for source in sources]):
             raise OptionError("blend needs at least one model")
         return model_for("cpu", blends.blend(members, weights), None, None)
@@ -94,6 +93,10 @@ def register(cls: type, trace: Callable[[Any, list[Any]], Sequence[Any]]) -> Non
     """
     if not isinstance(cls, type) or not callable(trace):
         raise ArgumentTypeError("register takes a class and a function, trace(fitted, columns)")
+    with LOCK:
+        from bitgrove.language.registered import read_registered
+        from bitgrove.readers.sklearn.transformers import REGISTERED
+
     REGISTERED[cls] = partial(read_registered, trace)
 
 

@@ -13,6 +13,7 @@ from bitgrove.dataflow.verifier import verify_graph
 from bitgrove.inputs.call import BoundCall, Signature
 from bitgrove.inputs.nested.arguments import Arguments
 from bitgrove.inputs.tables import BoundTable
+from bitgrove.lazy import collection_paused
 from bitgrove.loops.driver import Driver
 from bitgrove.program.results import Assembler
 from bitgrove.runtime.toolchain import LOCK
@@ -50,7 +51,10 @@ class Compiled:
     def executable(self, call: BoundCall) -> Executable:
         plans = self.plans(counts_of(call))
         if plans not in self._executables:
-            with LOCK:  # so that threads which start together build the tables once
+            with (
+                LOCK,
+                collection_paused(),
+            ):  # so that threads which start together build the tables once
                 if plans not in self._executables:
                     self._executables[plans] = self.target.executable(self.lower(plans))
         return self._executables[plans]

@@ -7,8 +7,9 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from numbers import Real
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
@@ -22,33 +23,26 @@ from bitgrove.errors import (
 )
 from bitgrove.forest import limits
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.readers import catboost, lightgbm, onnx, sklearn, xgboost
+from bitgrove.lazy import collection_paused
 from bitgrove.readers.document import Document, parse_json
 from bitgrove.readers.estimators import with_attributes
 from bitgrove.readers.objects import is_a, require_own_answers
+from bitgrove.readers.refusals import StepsError
 from bitgrove.readers.rounds import with_rounds
-from bitgrove.readers.sklearn.pipeline import read_with_fallback, with_every_fault
-from bitgrove.readers.sklearn.refusals import StepsError
 from bitgrove.readers.ubjson import parse_ubjson
 
 __all__ = ["read", "with_rounds"]
 
 # By the package that defines an object's class, or the nearest of its ancestors.
-_OBJECT_READERS: dict[str, Callable[[Any], TrainedModel]] = {
-    "xgboost": xgboost.read_object,
-    "lightgbm": lightgbm.read_object,
-    "catboost": catboost.read_object,
-    "onnx": onnx.read_object,
-    "sklearn": lambda source: sklearn.read_object(source, _read_object),
-}
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "onnx", "sklearn")
 
 # By how a file begins.
 _FILE_READERS: dict[bytes, Callable[[bytes], TrainedModel]] = {
     rb"\{[iUIlL#$]": lambda data: _read_document(parse_ubjson(data)),
     rb"\s*\{": lambda data: _read_document(parse_json(data)),
-    rb"\s*tree\r?\n": lightgbm.read_text,
-    rb"CBM1": catboost.read_cbm,
-    rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]": onnx.read_file,  # a version, then a field
+    rb"\s*tree\r?\n": lambda data: _reader("lightgbm").read_text(data),
+    rb"CBM1": lambda data: _reader("catboost").read_cbm(data),
+    rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]": lambda data: _reader("onnx").read_file(data),
 }
 
 
@@ -71,6 +65,15 @@ def read(
     return model if missing is None else with_missing(model, missing)
 
 
+class _Reader(Protocol):
+    def __getattr__(self, name: str) -> Callable[..., TrainedModel]: ...
+
+
+def _reader(library: str) -> _Reader:
+    """Imported on first use, so that nobody waits for the readers of other libraries."""
+    return import_module(f"{__name__}.{library}")
+
+
 def file_content(path: str | os.PathLike[str]) -> bytes:
     try:
         status = os.stat(path)
@@ -85,6 +88,7 @@ def file_content(path: str | os.PathLike[str]) -> bytes:
     raise FileError(f"{path} is not a regular file")
 
 
+@collection_paused()
 def _read_content(data: bytes) -> TrainedModel:
     data = data.removeprefix(b"\xef\xbb\xbf")  # a byte order mark, left by an editor
     for beginning, reader in _FILE_READERS.items():
@@ -102,9 +106,9 @@ def _read_content(data: bytes) -> TrainedModel:
 
 def _read_document(document: Document) -> TrainedModel:
     if "learner" in document:
-        return xgboost.read_document(document)
+        return _reader("xgboost").read_document(document)
     if "features_info" in document:
-        return catboost.read_document(document)
+        return _reader("catboost").read_document(document)
     if "tree_info" in document:
         raise UnsupportedError("LightGBM's JSON dump loses thresholds; use the file of save_model")
     raise ModelError("the file is JSON or UBJSON, but holds no known kind of model")
@@ -114,6 +118,9 @@ def _read_estimator(source: object, fallback: bool) -> TrainedModel:
     try:
         return _read_object(source)
     except StepsError as error:
+        from bitgrove.readers import sklearn
+        from bitgrove.readers.sklearn.pipeline import read_with_fallback, with_every_fault
+
         refusal = with_every_fault(error, source)
         if not fallback:
             raise refusal from error.__cause__
@@ -130,9 +137,10 @@ def _read_object(source: object) -> TrainedModel:
     if isinstance(source, type):
         raise ArgumentTypeError(f"expected a fitted model, not the class {source.__name__}")
     for ancestor in type(source).__mro__:
-        if reader := _OBJECT_READERS.get(library := ancestor.__module__.partition(".")[0]):
+        if (library := ancestor.__module__.partition(".")[0]) in _LIBRARIES:
             require_own_answers(source, library)
-            return reader(source)
+            of_members = [_read_object] if library == "sklearn" else []
+            return _reader(library).read_object(source, *of_members)
     raise ArgumentTypeError(f"cannot read a model from an object of type {type(source).__name__}")
 
 

@@ -2,6 +2,7 @@
 
 import array
 import json
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NoReturn
@@ -111,26 +112,23 @@ class Document:
 
 
 def parse_json(data: bytes) -> Document:
-    return Document(load_json(data, parse_float=str))
+    return Document(load_json(_without_statistics(data), parse_float=str))
 
 
 def load_json(data: bytes, parse_float: type = float) -> Any:
     limits.check_limit(_nesting(data), limits.MAX_NESTING, "levels of nesting")
     try:
         text = data.decode(errors="replace")
-        return json.loads(text, parse_float=parse_float, object_hook=_without_statistics)
+        return json.loads(text, parse_float=parse_float)
     except ValueError as error:
         raise ModelError(f"the model's JSON is truncated or damaged: {error}") from None
 
 
-def _without_statistics(record: dict[str, Any]) -> dict[str, Any]:
-    """Half of an XGBoost tree is never read. Dropping it as each tree ends halves the peak."""
-    if "split_conditions" in record:
-        for key in ("loss_changes", "parents"):
-            record.pop(key, None)
-        if Document(record).get("tree_param", {}).get("size_leaf_vector", "1").value == "1":
-            record.pop("base_weights", None)
-    return record
+def _without_statistics(data: bytes) -> bytes:
+    """Half of an XGBoost tree is never read. Emptying those lists halves the time and the peak."""
+    has_vector_leaves = re.search(rb'"size_leaf_vector"\s*:\s*"(?!1")', data)
+    unread = b"loss_changes|parents" + b"|base_weights" * (not has_vector_leaves)
+    return re.sub(rb'("(?:%s)":\[)[-+.,0-9Ee]*\]' % unread, rb"\1]", data)
 
 
 def _nesting(data: bytes) -> int:

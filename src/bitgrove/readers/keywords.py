@@ -1,17 +1,16 @@
 """Each library's own keywords for predicting."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, TypedDict
 
 from numpy.typing import ArrayLike
 
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.readers.catboost import keywords as catboost
-from bitgrove.readers.lightgbm import keywords as lightgbm
 from bitgrove.readers.requests import Request, with_defaults
-from bitgrove.readers.xgboost import keywords as xgboost
+from bitgrove.runtime.toolchain import LOCK
 
-_LIBRARIES = {"xgboost": xgboost, "lightgbm": lightgbm, "catboost": catboost}
+_LIBRARIES = ("xgboost", "lightgbm", "catboost")
 
 
 class Keywords(TypedDict, total=False):
@@ -49,7 +48,9 @@ class Keywords(TypedDict, total=False):
 
 def request_for(trained: TrainedModel, name: str, given: Mapping[str, Any]) -> Request:
     """What the method `name` means by these keywords."""
-    if not trained.is_composite and (library := _LIBRARIES.get(trained.library)):
+    if not trained.is_composite and trained.library in _LIBRARIES:
+        with LOCK:
+            library = import_module(f"bitgrove.readers.{trained.library}.keywords")
         request: Request = library.request(trained, name, given)
         return request
     with_defaults(trained, name, given)

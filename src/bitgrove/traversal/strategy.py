@@ -1,6 +1,7 @@
 """What the planner needs from a strategy, and what strategies know about a forest."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class ForestAnalysis:
         self.forest, self.machine = forest, machine
         self.shapes, self.splits = Shapes(forest), Splits(forest, input_type)
         self.score_type = Type.of(forest.score_type)
+        self.shared: dict[object, Any] = {}  # what one strategy has found and another may need
 
     @cached_property
     def linked(self) -> LinkedNodes:

@@ -14,12 +14,12 @@ from bitgrove.forest.python_steps import PythonSteps
 from bitgrove.forest.trained import InputRules, TrainedModel
 from bitgrove.readers.composites.categories import share_categories
 from bitgrove.readers.composites.inputs import given_sparse, unbound, with_first_steps
+from bitgrove.readers.refusals import StepsError
 from bitgrove.readers.sklearn.attributes import feature_names
 from bitgrove.readers.sklearn.curves import with_staircases
 from bitgrove.readers.sklearn.encoders import encode_own_columns, has_own_encoder
 from bitgrove.readers.sklearn.flow import Flow, Text
 from bitgrove.readers.sklearn.own_categories import code_columns
-from bitgrove.readers.sklearn.refusals import StepsError
 from bitgrove.readers.sklearn.transformers import is_container, is_identity, parts_of, transform
 from bitgrove.readers.sklearn.unused import without_unused
 

@@ -11,9 +11,9 @@ import numpy as np
 from bitgrove.errors import ModelError, UnsupportedError
 from bitgrove.forest.preprocessing.steps import Cast, Equals, Forbid, Replace, Unify
 from bitgrove.readers.objects import is_a, require_fitted
+from bitgrove.readers.refusals import StepsError
 from bitgrove.readers.sklearn import contrib, encoders, functions, numeric, scalers
 from bitgrove.readers.sklearn.flow import Flow
-from bitgrove.readers.sklearn.refusals import StepsError
 from bitgrove.readers.sklearn.words import is_nan, plain_words
 
 Reader = Callable[[Any, Flow], None]

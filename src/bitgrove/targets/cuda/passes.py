@@ -12,7 +12,6 @@ from bitgrove.loops.ops import Op
 from bitgrove.loops.rewrite import Rewriter, clone_region
 from bitgrove.loops.threads import BLOCK, BLOCKS, THREAD, THREADS
 from bitgrove.loops.types import BOOL, F64, I64, U8, Type
-from bitgrove.targets.cuda.maths import FUNCTIONS, divide_floored
 
 OUT_OF_ARENA = ir.Failure(DeviceMemoryError, "a thread's scratch memory is too small")
 ARENA_ALIGNMENT = 16
@@ -42,6 +41,8 @@ def expand_maths(function: ir.Function, context: Context) -> ir.Function:
 
 @cache
 def _formula(op: Op, type: Type) -> ir.Region | None:
+    from bitgrove.targets.cuda.maths import FUNCTIONS, divide_floored  # only a GPU waits for it
+
     b = Builder(op.value)
     if op in FUNCTIONS:
         names = "xy"[: FUNCTIONS[op].__code__.co_argcount]

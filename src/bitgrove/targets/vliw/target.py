@@ -1,13 +1,12 @@
 """The VLIW target: takes LoopIR through its passes to bundles, and runs them on the simulator."""
 
-import gc
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from bitgrove.dataflow.program import Program
+from bitgrove.lazy import collection_paused
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Driver, Setting
 from bitgrove.loops.printer import print_function
@@ -68,7 +67,7 @@ class VliwTarget(Target):
         )
 
     def _compile(self, function: ir.Function, layout: MemoryLayout, driver: Driver) -> Generated:
-        with _collection_paused():
+        with collection_paused():
             function = driver.run(VLIW_PASSES, function, verify=verify if self.verifies else None)
             return Generated(generate(function, layout), driver.counters)
 
@@ -115,15 +114,3 @@ def _fix(function: ir.Function, numbers: Mapping[ir.Value, int]) -> ir.Function:
     params = tuple(param for param in function.params if param not in numbers)
     nodes = tuple(clone(node, renamed) for node in function.body.nodes)
     return ir.Function(function.name, ir.Region(params, nodes))
-
-
-@contextmanager
-def _collection_paused() -> Iterator[None]:
-    """Python's collector would scan the growing heap of unrolled nodes again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

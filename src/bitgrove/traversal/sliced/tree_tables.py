@@ -20,13 +20,21 @@ _SPARE_NODES = LOOKAHEAD + MAX_SYMMETRIC_DEPTH  # that are read past the last
 _BUNCH_BYTES = 8 << 10  # of its leaves' bitmaps, which should stay in L1
 
 
+def tests_of(analysis: ForestAnalysis, inner: Mask) -> Tests:
+    """A hybrid's tops are often the whole trees, and then it shares these."""
+    if (key := (Tests, np.packbits(inner).tobytes())) not in analysis.shared:
+        analysis.shared[key] = Tests(analysis.splits, inner)
+    tests: Tests = analysis.shared[key]
+    return tests
+
+
 class SlicedTrees:
     """The trees of a forest, cut off below the nodes that are `inner`."""
 
     def __init__(self, analysis: ForestAnalysis, inner: Mask, most_planes: int) -> None:
         self.shapes = shapes = analysis.shapes
         self.inner, self.machine = inner, analysis.machine
-        self.tests = Tests(analysis.splits, inner)
+        self.tests = tests_of(analysis, inner)
         self.nodes = np.flatnonzero(inner)
         tree, trees = shapes.tree[self.nodes], len(shapes.roots)
         self.size = np.bincount(tree, minlength=trees)
