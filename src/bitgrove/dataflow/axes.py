@@ -26,6 +26,7 @@ class Axis:
         source: Axis | None = None,
         slot_depth: int = 0,
         in_code: bool = True,
+        origin: Axes = (),
     ) -> None:
         self.name = name
         self.path = path  # of the array that carries it
@@ -35,7 +36,7 @@ class Axis:
         self.slot_depth = slot_depth  # for the slots of a tuple, how many tuples deep it is
         self.merged: list[tuple[Axis, str]] = []  # each with the line that combined them
         self.arrays: set[Axis] = {outer[0] if outer else self}  # the top-level ones that have it
-        self._outer, self._source = outer, source
+        self._outer, self._source, self._origin = outer, source, origin
         self._leader: Axis = self
         self._twin: Axis | None = None
 
@@ -51,6 +52,16 @@ class Axis:
     def source(self) -> Axis:
         """The axis whose extent this one has."""
         return self._source.resolved if self._source else self
+
+    @property
+    def origin(self) -> Axes:
+        """For an axis that the kernel makes, those of the items that it selects or groups."""
+        return resolve(self._origin)
+
+    @property
+    def computed(self) -> bool:
+        """Whether its lengths are known only once a phase has stored them."""
+        return bool(self._origin) and self.size is None
 
     @property
     def ragged(self) -> bool:
@@ -70,7 +81,8 @@ class Axis:
 
     def absorb(self, other: Axis, line: str) -> None:
         other._leader = self
-        self.merged += [(other, line), *other.merged]
+        # Axes that the kernel makes are merged only if their lengths are sure to agree.
+        self.merged += other.merged if other._origin else [(other, line), *other.merged]
         self.arrays |= other.arrays
         if other._twin:
             other._twin.resolved._leader = self.twin

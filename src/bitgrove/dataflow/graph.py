@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.dataflow.axes import Axes, Axis, counting
+from bitgrove.dataflow.axes import Axes, Axis, counting, resolve
 from bitgrove.dataflow.results import Assembly
 from bitgrove.dataflow.schema import CODE, LABEL, DType, Path, Scalar
 from bitgrove.loops.verifier import MalformedError
@@ -424,6 +424,20 @@ def label_codes(table: Table, codes: Mapping[str, int]) -> NDArray[Any]:
 
 def with_operands(node: Node, operands: Sequence[Node]) -> Node:
     return node if tuple(operands) == node.operands else replace(node, operands=tuple(operands))
+
+
+def with_resolved_axes(node: Node) -> Node:
+    """The node with each axis replaced by the one that it was merged into."""
+    changes: dict[str, Any] = {}
+    for name, value in {"axes": node.axes, **node.attributes}.items():
+        if isinstance(value, Axis):
+            changes[name] = value.resolved
+        elif isinstance(value, tuple) and value and isinstance(value[0], Axis):
+            changes[name] = resolve(value)
+        elif isinstance(value, Graph):
+            changes[name] = rewrite(value, with_resolved_axes)
+    is_same = all(getattr(node, name) == value for name, value in changes.items())
+    return node if is_same else replace(node, **changes)
 
 
 def users(graph: Graph) -> Mapping[Node, list[Node]]:

@@ -1,16 +1,19 @@
 """Evaluates a graph one position at a time. It is the oracle for passes and for lowering."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow import lists
 from bitgrove.dataflow.axes import Axes, Axis, without
+from bitgrove.dataflow.list_rules import list_of
 from bitgrove.dataflow.program import Binding, CallData, Part
+from bitgrove.dataflow.recurrences import Carried, Loop, Step
 from bitgrove.dataflow.registry import FUNCTIONS, ROWS_IN_A_TOTAL, Site, out_of_range
 from bitgrove.dataflow.schema import CODE, LABEL, Storage
 from bitgrove.errors import InputError, OutOfRangeError
@@ -18,6 +21,8 @@ from bitgrove.forest.evaluate import raw_scores
 from bitgrove.forest.shapley import shapley_values
 
 Point = Mapping[Axis, int]  # the position on each axis, from 0 in each list
+State = list[dict[tuple[int, ...], Any]]  # each part of a loop's, by position
+T = TypeVar("T")
 
 
 def interpret(graph: g.Graph, call: CallData) -> list[NDArray[Any]]:
@@ -26,13 +31,15 @@ def interpret(graph: g.Graph, call: CallData) -> list[NDArray[Any]]:
     It cannot read a bound table, since only LoopIR says how one lies in memory.
     """
     codes = {label: code for code, label in enumerate(graph.labels)}
-    interpreter, arrays = _Interpreter(call, codes), []
+    interpreter, arrays = _Interpreter(call, codes), {}
     with np.errstate(all="ignore"):
-        for node in graph.outputs:
+        for node in sorted(graph.outputs, key=lambda node: not isinstance(node, lists.Lengths)):
             found = [interpreter.value(node, point) for point in interpreter.points(node.axes, {})]
             array = np.array(found, CODE if node.dtype == LABEL else node.dtype)
-            arrays.append(array.reshape(call.shape(node.axes)))
-    return arrays
+            arrays[node] = array.reshape(call.shape(node.axes))
+            if isinstance(node, lists.Lengths):
+                call.define(node.axis, arrays[node])
+    return [arrays[node].copy() for node in graph.outputs]
 
 
 def apply_steps(steps: Sequence[g.MapStep], operands: Sequence[Any]) -> Any:
@@ -101,7 +108,15 @@ class _Interpreter:
                 return np.int64(self.length(node.axis, point))
             case g.Map():
                 return apply_steps(node.steps, [self.value(x, point) for x in node.operands])
-            case g.Broadcast() | g.Staged():
+            case lists.Listwise():
+                return self.listwise(node, point)
+            case lists.Scatter():
+                return self.scatter(node, point)
+            case Loop():
+                states = self.once(node.identity, lambda: self.states(node))
+                state = states[point[node.axis] + 1 if node.axis else -1]
+                return state[node.position][_place(node.state_axes, point)]
+            case g.Broadcast() | g.Staged() | lists.Lengths():
                 if isinstance(node, g.Staged) and isinstance(node.operand, g.Concat):
                     self.require(node.operand, point)
                 return self.value(node.operand, point)
@@ -130,6 +145,48 @@ class _Interpreter:
             case g.Parameter() if self.caller and self.site:
                 return self.caller.value(self.site.operands[node.position], point)
         raise AssertionError(f"cannot interpret a {type(node).__name__}")
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if (key,) not in self.known:
+            self.known[key,] = compute()
+        return self.known[key,]  # type: ignore[no-any-return]
+
+    def listwise(self, node: lists.Listwise, point: Point) -> Any:
+        def make() -> Sequence[Any]:
+            places = list(self.points((node.axis,), point))
+            return list_of(node, *([self.value(x, at) for at in places] for x in node.operands))
+
+        found: Any = self.once((node, _place(node.lists, point)), make)
+        for axis in without(node.axes, node.lists):
+            found = found[point[axis]]
+        return node.dtype.type(found)
+
+    def scatter(self, node: lists.Scatter, point: Point) -> Any:
+        members = node.operands[1]
+        places = self.once(
+            (members, "by row"),
+            lambda: {self.value(members, at): at for at in self.points(members.axes, {})},
+        )
+        return self.value(node.operand, {**point, **places[point[node.axes[0]]]})
+
+    def states(self, loop: Loop) -> list[State]:
+        """The whole state at the start, and after each step. Lists that have ended drop out."""
+
+        def state(source: _Interpreter, parts: Sequence[g.Node], step: int) -> State:
+            return [
+                {
+                    _place(x.axes, at): source.value(x, at)
+                    for at in self.points(x.axes, {})
+                    if step < max(0, self.value(loop.operand, at))
+                }
+                for x in parts
+            ]
+
+        counts = (self.value(loop.operand, at) for at in self.points(loop.operand.axes, {}))
+        states = [state(self, loop.initial, -1)]
+        for step in range(max(counts, default=0)):
+            states.append(state(_Stepper(self, loop, step, states[-1]), loop.following, step))
+        return states
 
     def read(self, node: g.Input, position: int) -> Any:
         data, storage = self.part(Part.DATA, node), node.plan.scalar.storage
@@ -208,3 +265,22 @@ class _Interpreter:
             for k, place in enumerate(places):
                 if not self.column(condition, node.rows, point, k):
                     raise InputError(node.complaint(place))
+
+
+class _Stepper(_Interpreter):
+    """Evaluates a loop's body at one step."""
+
+    def __init__(self, parent: _Interpreter, loop: Loop, step: int, state: State) -> None:
+        super().__init__(parent.call, parent.codes, parent.caller, parent.site)
+        self.parent, self.loop, self.step, self.state = parent, loop, step, state
+
+    def compute(self, node: g.Node, point: Point) -> Any:
+        if node not in self.loop.body:
+            return self.parent.value(node, point)
+        if isinstance(node, Carried):
+            return self.state[node.position][_place(node.axes, point)]
+        return np.int64(self.step) if isinstance(node, Step) else super().compute(node, point)
+
+
+def _place(axes: Axes, point: Point) -> tuple[int, ...]:
+    return tuple(point[axis] for axis in axes)

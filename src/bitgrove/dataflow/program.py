@@ -71,6 +71,9 @@ class CallData(Protocol):
     def shape(self, axes: Axes) -> tuple[int, ...]:
         """Of the array that holds a value: flat down to its innermost ragged axis."""
 
+    def define(self, axis: Axis, lengths: Any) -> None:
+        """Gives a computed axis the lengths that its `Lengths` node has stored."""
+
     def pieces(self, root: Axis | None) -> Iterable[Piece]:
         """Covers the rows in order, with as few pieces as need no column to be copied."""
 
@@ -118,7 +121,7 @@ class Workload(NamedTuple):
     looped: frozenset[Axes]
     forests: tuple[tuple[Axes, Cost], ...]  # the rows of each, and what they cost
     computed_columns: int  # of their features
-    sweeps: bool  # whether each row reads a whole axis of the input
+    sweeps: bool  # whether each row reads a whole axis of the input, or takes a loop's steps
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,9 @@
 """Checks that a graph is well formed: each node's axes and type agree with its operands'."""
 
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow import lists
 from bitgrove.dataflow.axes import show, without
+from bitgrove.dataflow.recurrences import Loop
 from bitgrove.loops.verifier import MalformedError
 
 
@@ -55,6 +57,21 @@ def _agrees(node: g.Node) -> bool:
             return node.axes[: len(node.rows)] == node.rows and width == len(
                 node.forest.used_features
             )
+        case lists.Lengths():
+            expected = node.axis.outer if node.axis.ragged else ()
+            return (
+                keeps_type and node.dtype == g.INDEX and node.operand.axes == node.axes == expected
+            )
+        case lists.Listwise():
+            alike = all(x.axes == node.operand.axes for x in node.operands)
+            return alike and node.axis in operands[0] and axes > set(node.lists)
+        case lists.Scatter():
+            return keeps_type and node.operand.axes == (*node.operands[1].axes, *node.axes[1:])
+        case Loop():
+            own = node.initial[node.position]
+            pairs = zip(node.initial, node.following, strict=True)
+            is_stable = all((x.dtype, x.axes) == (y.dtype, y.axes) for x, y in pairs)
+            return is_stable and (own.dtype, own.axes) == (node.dtype, node.state_axes)
         case g.Input() | g.Table():
             return axes == set(node.along)
     return True

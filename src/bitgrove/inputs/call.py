@@ -47,6 +47,7 @@ class _Rows(NamedTuple):
 
     segment: Segment
     columns: dict[g.AccessPlan, ColumnBuffer]  # those read so far
+    offsets: dict[Axis, NDArray[Any]]  # of the computed axes
 
 
 class BoundCall:
@@ -60,14 +61,15 @@ class BoundCall:
     ) -> None:
         self.arguments, self.columns, self.table = arguments, arguments.columns, table
         self.vocabulary = StringPool(signature.labels)
-        self._whole = _Rows(Segment(arguments), {})
+        self._whole = _Rows(Segment(arguments), {}, {})
         self._chunks: dict[Axis | None, list[_Rows]] = {}
+        self._merged = signature.merged
+        self._computed: dict[Axis, int] = {}  # the extents found so far
         self._recodings: dict[g.Node, NDArray[Any]] = {}
         for axis in signature.merged:
-            if not axis.ragged:
-                self._check_extents(axis)
+            self._check_extents(axis)
         for axis in signature.separable if arguments.chunked else ():
-            self._chunks[axis] = [_Rows(each, {}) for each in split(arguments, _paths(axis))]
+            self._chunks[axis] = [_Rows(each, {}, {}) for each in split(arguments, _paths(axis))]
         for axis in signature.merged:
             if axis.ragged:
                 self._check_offsets(axis)
@@ -86,8 +88,22 @@ class BoundCall:
         axis = axis.source
         if axis.size is not None:
             return axis.size
-        assert axis.path is not None
-        return self.arguments.extents[axis.path]
+        return self.arguments.extents[axis.path] if axis.path else self._computed[axis]
+
+    def define(self, axis: Axis, lengths: NDArray[Any]) -> None:
+        if lengths.size and not 0 <= lengths.min() <= lengths.max() < 2**62 // lengths.size:
+            raise InputError(f"the lengths of {axis} are out of range")
+        if not axis.ragged:
+            self._computed[axis] = int(lengths)
+            for each in self._merged:
+                self._check_extents(each)
+            return
+        offsets = np.zeros(lengths.size + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        self._whole.offsets[axis] = offsets
+        for rows in self._chunks.get(root := axis.outer[0], ()):
+            count = BoundPiece(self, rows, root).count(axis.outer)
+            rows.offsets[axis], offsets = offsets[: count + 1], offsets[count:]
 
     def levels(self, axes: Axes) -> list[Level]:
         return [
@@ -117,7 +133,7 @@ class BoundCall:
         total, paths = self.extent(root), _paths(root)
         runs = ((start, min(start + rows, total)) for start in range(0, total, rows))
         segments = (Segment(self.arguments, paths, *run) for run in runs)
-        return (_PackedPiece(self, _Rows(segment, {}), root) for segment in segments)
+        return (_PackedPiece(self, _Rows(segment, {}, {}), root) for segment in segments)
 
     def bytes_along(self, root: Axis) -> int | None:
         paths = _paths(root)
@@ -136,11 +152,14 @@ class BoundCall:
         for first, last, arguments in self.table.pieces():
             for start in range(first, last, most):
                 segment = Segment(self.arguments, _paths(root), start, min(start + most, last))
-                yield BoundPiece(self, _Rows(segment, {}), root, arguments, start - first)
+                yield BoundPiece(self, _Rows(segment, {}, {}), root, arguments, start - first)
 
     def _check_extents(self, axis: Axis) -> None:
-        for other, line in axis.merged:
-            if self.extent(other) != self.extent(axis):
+        for other, line in () if axis.ragged else axis.merged:
+            is_known = all(
+                x.source in self._computed or not x.source.computed for x in (axis, other)
+            )
+            if is_known and self.extent(other) != self.extent(axis):
                 raise InputError(
                     f"{line}: {axis} has length {self.extent(axis)} and {other} has length "
                     f"{self.extent(other)}, but they are combined item by item"
@@ -166,7 +185,7 @@ class BoundPiece:
         table_arguments: Mapping[str, Any] | None = None,
         table_row: int = 0,
     ) -> None:
-        self.call, self.root, (self.segment, self._columns) = call, root, rows
+        self.call, self.root, (self.segment, self._columns, self._offsets) = call, root, rows
         self.first_row = self.segment.start
         self.table_arguments, self.table_row = table_arguments or {}, table_row
 
@@ -215,8 +234,8 @@ class BoundPiece:
         return column.codes if part is Part.CODES else len(column.codes) - 1
 
     def offsets(self, axis: Axis) -> NDArray[Any]:
-        assert axis.path is not None
-        return self._holding(axis.outer).segment.offsets(axis.path)
+        piece = self._holding(axis.outer)
+        return piece.segment.offsets(axis.path) if axis.path else piece._offsets[axis]
 
     def column(self, node: g.Input) -> ColumnBuffer:
         if (piece := self._holding(node.along)) is not self:

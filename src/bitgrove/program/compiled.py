@@ -30,6 +30,7 @@ class Compiled:
         verify = verify_graph if target.verifies else None
         self.graph = self.driver().run(DATAFLOW_PASSES, traced, verify=verify)
         self.schedule = Schedule(self.graph)
+        target.require_support(self.schedule)
         self.signature = Signature.of(self.graph, self.schedule.separable)
         self.planners = {
             node: target.planner_of(node) for node in self.graph.nodes if isinstance(node, g.Score)
@@ -80,7 +81,16 @@ class Compiled:
 
 
 def counts_of(call: BoundCall) -> Count:
-    return lambda axes: math.prod(call.shape(axes))
+    """A computed axis is taken to have as many positions as those that it is made from."""
+
+    def count(axes: Axes) -> int:
+        for depth in reversed(range(len(axes))):
+            if axes[depth].source.computed:
+                inner = (x.size or 1 for x in axes[depth + 1 :])
+                return count(axes[depth].source.origin) * math.prod(inner)
+        return math.prod(call.shape(axes))
+
+    return count
 
 
 def new_arguments(target: Target) -> Arguments:

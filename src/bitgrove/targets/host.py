@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes
+from bitgrove.dataflow.lists import Lengths
 from bitgrove.dataflow.program import CallData, Phase, Piece, Program, lies_along
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
 from bitgrove.loops import ir
@@ -50,14 +51,16 @@ class HostExecutable:
     def run(self, call: CallData, threads: int, out: Any = None) -> list[NDArray[Any]]:
         program, outputs = self.program, self.program.graph.outputs
         is_direct = out is not None and out.flags.c_contiguous and out.flags.aligned
-        buffers = {
-            node: np.asarray(out)
-            if is_direct and node is outputs[0]
-            else np.empty(*program.layout(node, call))
-            for node in program.buffers
-        }
+        buffers = {outputs[0]: np.asarray(out)} if is_direct else {}
         for phase, frame in zip(program.phases, self.frames, strict=True):
+            # A buffer's size may be what an earlier phase has found.
+            for node in phase.routines[0].buffers.values():
+                if node not in buffers:
+                    buffers[node] = np.empty(*program.layout(node, call))
             _run_phase(phase, frame, call, buffers, threads)
+            for node in phase.stores:
+                if isinstance(node, Lengths):
+                    call.define(node.axis, buffers[node])
         if out is not None and not is_direct:
             out[...] = buffers[outputs[0]].reshape(out.shape)
         return [buffers[node] for node in outputs]

@@ -8,9 +8,12 @@ from typing import Any, Protocol, TypeVar
 from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow import lists
+from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.program import CallData, Program
+from bitgrove.dataflow.recurrences import Loop
 from bitgrove.dataflow.schema import DType
-from bitgrove.errors import ArgumentTypeError, OptionError
+from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
 from bitgrove.forest.forest import Forest
 from bitgrove.loops import ir
 from bitgrove.loops.driver import Driver, Pass
@@ -26,6 +29,17 @@ from bitgrove.traversal.planner import CostPlanner, Planner
 IR = TypeVar("IR")
 
 FAST_ROWS = 16_384  # the most that a fast call takes
+
+
+_ONLY_ON_CPUS = {
+    lists.Factorize: "group_by",
+    lists.Search: "rolling windows",
+    lists.Window: "rolling windows",
+    lists.Nonzero: "filter",
+    lists.Listwise: "sort, argsort, rank, top_k, median or quantile",
+    lists.Lengths: "filter, top_k, slices, or cross within lists",
+    Loop: "a scan of a top-level array, or a loop whose steps call a forest or read other rows",
+}
 
 
 class DeviceResult(Protocol):
@@ -112,6 +126,16 @@ class Target(ABC):
 
     def _new_planner(self, forest: Forest, input_type: Type) -> Planner:
         return CostPlanner(forest, input_type, self.machine, self.options)
+
+    def require_support(self, schedule: Schedule) -> None:
+        """Of the work on whole lists, only the loops that each row takes alone suit any machine."""
+        for node in schedule.graph.nodes:
+            if isinstance(node, Loop) and node.is_row_wise and schedule.fits_registers(node):
+                continue
+            if work := next((x for kind, x in _ONLY_ON_CPUS.items() if isinstance(node, kind)), ""):
+                raise UnsupportedError(
+                    f'{node.line}: {self.machine.name} cannot run {work}; use target="cpu"'
+                )
 
     @abstractmethod
     def executable(self, program: Program) -> Executable: ...

@@ -160,6 +160,16 @@ class Memory:
                 start, stop = start * self.extent(axis), stop * self.extent(axis)
         return start, stop
 
+    def run_of(self, axes: Axes, rows: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
+        """What a stage takes of the first axis: `rows` if that is the phase's own, or else all."""
+        if not axes:
+            return self.b.const(0), self.b.const(1)
+        return rows if axes[0] is self.root else (self.b.const(0), self.extent(axes[0]))
+
+    def tile(self, name: str, node: g.Node, rows: tuple[Expr, Expr]) -> Home:
+        start, stop = self.span(node.axes[1:], *self.run_of(node.axes, rows))
+        return Home(self.b.scratch(name, machine_type(node.dtype), stop - start), start)
+
     def position(self, axes: Axes, point: Point) -> Expr:
         """Counts through all the positions of `axes`, in order."""
         if not axes:

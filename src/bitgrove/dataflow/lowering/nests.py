@@ -66,6 +66,24 @@ class Nests:
         else:
             self._loop(axis, point, run, inside, parallel=axis not in serial)
 
+    def each_list(
+        self, axes: Axes, point: Point, body: Body, rows: Run, parallel: bool = False
+    ) -> None:
+        """One plain loop for each axis, around a body that has loops of its own."""
+        if not axes:
+            with self.memory.scope():
+                body(point)
+            return
+        axis, inner = axes[0], axes[1:]
+        run = rows if axis is self.memory.root else self.memory.bounds(axis, point)
+        self._loop(
+            axis,
+            point,
+            run,
+            lambda at: self.each_list(inner, at, body, rows, parallel),
+            parallel=parallel,
+        )
+
     def _unrolls(self, slots: Axis, nodes: Sequence[g.Node]) -> bool:
         """Slots that lie in memory, as a forest's outputs do, gain only code from unrolling."""
         along = [node for node in self.schedule.streamed(nodes) if slots in node.axes]

@@ -6,16 +6,19 @@ from itertools import groupby
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes
+from bitgrove.dataflow.lists import Listwise
 from bitgrove.dataflow.lowering.routines import RoutineWriter, reads_host_table
 from bitgrove.dataflow.lowering.schedule import (
     Schedule,
     ScheduledPhase,
     Stage,
     StageKind,
+    is_tiled,
     rows_of,
     sources,
 )
 from bitgrove.dataflow.program import Phase, Program, Workload
+from bitgrove.dataflow.recurrences import Loop
 from bitgrove.loops.machine import Machine
 from bitgrove.traversal.traversal import Traversal
 
@@ -54,8 +57,10 @@ def _launches(phase: ScheduledPhase) -> list[ScheduledPhase]:
 
 
 def _workload(schedule: Schedule, phase: ScheduledPhase, traversals: Traversals) -> Workload:
-    forests = {node: traversals[node] for node in phase.nodes if isinstance(node, g.Score)}
-    stored = {rows_of(node) for node in phase.nodes}
+    nodes = schedule.stored_by(phase)
+    forests = {node: traversals[node] for node in nodes if isinstance(node, g.Score)}
+    stored = {rows_of(node) for node in nodes}
+    stored |= {x.axes for x in nodes if isinstance(x, Listwise | Loop) and is_tiled(x)}
     streamed = schedule.streamed(x for node in phase.nodes for x in sources(node))
     looped = stored | {_rows(node.axes) for node in streamed if phase.root in node.axes}
     positions = _TILE
@@ -70,6 +75,7 @@ def _workload(schedule: Schedule, phase: ScheduledPhase, traversals: Traversals)
     costs = tuple((node.rows, traversal.cost) for node, traversal in forests.items())
     columns = sum(node.axes[-1].size or 0 for node in streamed if isinstance(node, g.Concat))
     sweeps = any(stage.kind is StageKind.SWEEP for stage in phase.stages)
+    sweeps |= any(isinstance(x, Loop) and (x.axis is None or bool(forests)) for x in nodes)
     return Workload(positions, frozenset(stored), frozenset(looped), costs, columns, sweeps)
 
 

@@ -7,14 +7,18 @@ from typing import Any, cast
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.lowering.calls import lower_call
 from bitgrove.dataflow.lowering.forests import lower_features, lower_forest
-from bitgrove.dataflow.lowering.memory import Home, Memory, Point
+from bitgrove.dataflow.lowering.groups import lower_scatter
+from bitgrove.dataflow.lowering.lists import lower_lists
+from bitgrove.dataflow.lowering.memory import Cursor, Home, Memory, Point
 from bitgrove.dataflow.lowering.nests import Run
+from bitgrove.dataflow.lowering.recurrences import lower_loop
 from bitgrove.dataflow.lowering.schedule import Schedule, ScheduledPhase, Stage, StageKind, rows_of
 from bitgrove.dataflow.lowering.values import Values
 from bitgrove.dataflow.program import Binding, Part, Partials, Routine
+from bitgrove.dataflow.recurrences import Loop
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL, machine_type
 from bitgrove.loops.builder import Builder
-from bitgrove.loops.handles import Variable
+from bitgrove.loops.handles import Expr, Variable
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import I64
 from bitgrove.traversal.traversal import Traversal
@@ -81,7 +85,8 @@ class RoutineWriter:
                 self.memory.homes[node].array[block] = self.totals[node].value
 
     def _tiles(self, rows: Run) -> None:
-        if self.phase.root is None or len(self.phase.stages) == 1:
+        first, *others = self.phase.stages
+        if self.phase.root is None or not (others or first.kind is StageKind.LOOP):
             self._stages(rows)
             return
         size = self.b.scalar("tile_rows")
@@ -96,20 +101,33 @@ class RoutineWriter:
             with self.b.at(line=stage.nodes[0].line):
                 self._stage(stage, rows)
 
+    def _stages_within(self, loop: Loop, rows: Run) -> None:
+        for stage in self.schedule.stages_within(loop):
+            self.memory.homes |= {node: self._tile(node, rows) for node in stage.nodes}
+            with self.b.at(line=stage.nodes[0].line), self.memory.scope():
+                self._stage(stage, rows)
+
     def _tile(self, node: g.Node, rows: Run) -> Home:
-        axes, type = rows_of(node) if isinstance(node, g.Staged) else node.axes, node.dtype
-        start, stop = self.memory.span(axes[1:] if self.phase.root else axes, *rows)
         if not isinstance(node, g.Staged):
-            return Home(self.b.scratch("tile", machine_type(type), stop - start), start)
+            return self.memory.tile("tile", node, rows)
+        axes, type = rows_of(node), node.dtype
+        start, stop = self.memory.span(axes[1:], *self.memory.run_of(axes, rows))
         stride = stop - start + (0 if self.is_device else _COLUMN_GAP)
         size = stride * self.memory.extent(node.axes[-1])
         return Home(self.b.scratch("tile", machine_type(type), size), start, stride)
 
     def _stage(self, stage: Stage, rows: Run) -> None:
         nodes = cast(Sequence[Any], stage.nodes)
+        own_rows = rows if self.scores_alone else self.memory.run_of(rows_of(nodes[0]), rows)
         match stage.kind:
-            case StageKind.STORE:
-                self._store(nodes, rows)
+            case StageKind.STORE:  # the copies are computed, where the nodes would be loaded
+                self.values.store(nodes[0].axes, {node: replace(node) for node in nodes}, rows)
+            case StageKind.LISTS:
+                lower_lists(self.values, nodes[0], rows)
+            case StageKind.SCATTER:
+                lower_scatter(self.values, nodes, rows)
+            case StageKind.LOOP:
+                lower_loop(self.values, nodes, rows, self._stages_within)
             case StageKind.SWEEP:
                 self._sweep(nodes[0], rows)
             case StageKind.PARTIALS:
@@ -119,22 +137,15 @@ class RoutineWriter:
                 for node in nodes:
                     self._total(node)
             case StageKind.CALL:
-                lower_call(self.values, nodes, rows)
+                lower_call(self.values, nodes, own_rows)
             case StageKind.FEATURES:
                 is_thread = self.is_device and not self.on_host
-                lower_features(self.values, nodes[0], 1 if is_thread else _HOST_BLOCK_ROWS, rows)
+                lower_features(
+                    self.values, nodes[0], 1 if is_thread else _HOST_BLOCK_ROWS, own_rows
+                )
             case StageKind.FOREST:
-                prefix = f"forest{self.phase.nodes.index(nodes[0])}_"
-                lower_forest(self.values, nodes[0], self.traversals[nodes[0]], prefix, rows)
-
-    def _store(self, nodes: Sequence[g.Node], rows: Run) -> None:
-        copies = [replace(node) for node in nodes]  # which are computed, where these are loaded
-
-        def body(point: Point) -> None:
-            for node, value in zip(nodes, self.values.many(copies, point), strict=True):
-                self.memory.store(node, point, value)
-
-        self.values.nests.run(nodes[0].axes, {}, copies, body, rows)
+                prefix = f"forest{self.schedule.stored_by(self.phase).index(nodes[0])}_"
+                lower_forest(self.values, nodes[0], self.traversals[nodes[0]], prefix, own_rows)
 
     def _sweep(self, node: g.Reduce, rows: Run) -> None:
         """Reads the operand in the order that it lies in, and keeps the totals in memory."""
@@ -153,12 +164,26 @@ class RoutineWriter:
 
     def _total(self, node: g.Reduce) -> None:
         b, memory = self.b, self.memory
-        partials = memory.homes[self.schedule.partials[node]].array
         total = b.variable(self.values.identity(node), node.reducer.name)
         blocks = (memory.extent(node.over[0]) + (ROWS_IN_A_TOTAL - 1)) // ROWS_IN_A_TOTAL
         with b.loop(0, blocks, name="block") as block:
-            total.value = self.values.combine(node, total.value, partials[block])
+            total.value = self.values.combine(node, total.value, self._partial(node, block))
         memory.store(node, {}, total.value)
+
+    def _partial(self, node: g.Reduce, block: Expr) -> Expr:
+        """An earlier phase has stored it, unless it changes at each step of a loop."""
+        memory, axis = self.memory, node.over[0]
+        if node in self.schedule.partials:
+            return memory.homes[self.schedule.partials[node]].array[block]
+        total, bounds = self.b.variable(self.values.identity(node)), memory.bounds(axis, {})
+
+        def add(point: Point) -> None:
+            total.value = self.values.combine(node, total.value, self.values(node.operand, point))
+
+        start = block * ROWS_IN_A_TOTAL
+        with self.b.loop(start, (start + ROWS_IN_A_TOTAL).min(bounds[1])) as at, memory.scope():
+            self.values.nests.run(node.over, {axis: Cursor(at, *bounds)}, node.operands, add)
+        return total.value
 
 
 def reads_host_table(node: g.Node) -> bool:

@@ -6,14 +6,16 @@ needs memory for one tile only. It is kept *whole* if it is an output, or is rea
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from bitgrove.dataflow import graph as g
+from bitgrove.dataflow import lists
 from bitgrove.dataflow.axes import Axes, Axis, show
 from bitgrove.dataflow.printer import number
 from bitgrove.dataflow.program import Partials
+from bitgrove.dataflow.recurrences import Item, Loop, open_depths
 
 # A stencil's source is stored if it is itself a stencil with more neighbours than this.
 _NEIGHBOURS_RECOMPUTED = 8
@@ -27,6 +29,9 @@ class StageKind(StrEnum):
     FEATURES = auto()  # columns, for later stages to read
     FOREST = auto()
     CALL = auto()
+    LISTS = auto()  # a list from each list
+    SCATTER = auto()
+    LOOP = auto()  # which runs the stages of its body at each step
 
 
 @dataclass(frozen=True)
@@ -49,12 +54,14 @@ class Schedule:
     def __init__(self, graph: g.Graph) -> None:
         self.graph = graph
         self.separable = _separable(graph)
+        in_loops = open_depths(graph.outputs)
         self.stored = _must_store(graph)
-        self.stored |= _shared(graph, self.stored)
+        self.stored |= _shared(graph, self.stored) - in_loops.keys()
+        self._lengths = {x.axis: x for x in graph.outputs if isinstance(x, lists.Lengths)}
         self.partials: dict[g.Node, Partials] = {
             node: Partials(node.dtype, node.over[:1], node.operands, total=node)
             for node in graph.nodes
-            if isinstance(node, g.Reduce) and not node.axes
+            if isinstance(node, g.Reduce) and not node.axes and node not in in_loops
         }
         self._needs: dict[g.Node, dict[g.Node, bool]] = {}
         self._order = g.walk(graph.outputs, lambda node: list(self._needs_of(node)))
@@ -73,21 +80,47 @@ class Schedule:
         loaded = (need for node in phase.nodes for need in self._needs[node])
         return list(dict.fromkeys([*phase.nodes, *loaded]))
 
+    def fits_registers(self, loop: Loop) -> bool:
+        """Whether each position of the state can take all its steps alone."""
+        alike = all(x.axes in ((), loop.state_axes) for x in loop.initial)
+        return (
+            alike and loop.coupled.isdisjoint(loop.state_axes) and self.stored.isdisjoint(loop.body)
+        )
+
+    def stages_within(self, loop: Loop) -> tuple[Stage, ...]:
+        own = [node for node in loop.own if node in self.stored]
+        return _in_stages(own, lambda node: [x for x in self._reached(node) if x in own])
+
+    def stored_by(self, phase: ScheduledPhase) -> list[g.Node]:
+        """The values of a phase's stages, and of the stages within its loops."""
+        bodies = (x for node in phase.nodes if isinstance(node, Loop) for x in node.body)
+        return list(dict.fromkeys([*phase.nodes, *(x for x in bodies if x in self.stored)]))
+
+    def _reached(self, node: g.Node) -> list[g.Node]:
+        """What a stage evaluates or loads."""
+        body = node.body if isinstance(node, Loop) else ()
+        return g.walk(
+            sources(node), lambda x: x.operands if x in body or x not in self.stored else ()
+        )
+
     def _needs_of(self, node: g.Node) -> dict[g.Node, bool]:
         """The stored values that a stage reads, each with whether only from the same rows."""
         if node in self.partials:
             needs: dict[g.Node, bool] = {self.partials[node]: False}
         else:
-            root, reached = root_of(node), self.streamed(sources(node))
+            root, reached = root_of(node), self._reached(node)
+            body = node.body if isinstance(node, Loop) else ()
             movers = [x for x in reached if x not in self.stored and root in x.access.moved]
             if root in node.access.moved:
                 movers.append(node)
             remote = set(self.streamed(mover.operand for mover in movers))
             needs = {
-                x: root_of(x) is root and x not in remote and (root is not None or not x.axes)
+                x: root_of(x) is root and x not in remote and is_tiled(x)
                 for x in reached
-                if x in self.stored
+                if x in self.stored and x not in body
             }
+            for x in (node, *reached) if self._lengths else ():
+                needs |= {self._lengths[axis]: False for axis in lists.computed_axes(x)}
         self._needs[node] = needs
         return needs
 
@@ -112,13 +145,7 @@ class Schedule:
         def in_phase(node: g.Node) -> list[g.Node]:
             return [x for x in self._needs[node] if x in targets or x not in self.whole]
 
-        depth: dict[g.Node, int] = {}
-        groups: dict[Hashable, list[g.Node]] = defaultdict(list)
-        for node in g.walk(targets, in_phase):
-            depth[node] = max((depth[need] + 1 for need in in_phase(node)), default=0)
-            groups[depth[node], _loops_of(node)].append(node)
-        ordered = sorted(groups.values(), key=lambda nodes: depth[nodes[0]])
-        return tuple(Stage(kind_of(nodes[0]), tuple(nodes)) for nodes in ordered)
+        return _in_stages(targets, in_phase)
 
     def __str__(self) -> str:
         names = number(self.graph.nodes)
@@ -135,6 +162,18 @@ class Schedule:
         return "\n".join([*lines, "every other value is streamed"])
 
 
+def _in_stages(
+    targets: Sequence[g.Node], needs: Callable[[g.Node], list[g.Node]]
+) -> tuple[Stage, ...]:
+    depth: dict[g.Node, int] = {}
+    groups: dict[Hashable, list[g.Node]] = defaultdict(list)
+    for node in g.walk(targets, needs):
+        depth[node] = max((depth[need] + 1 for need in needs(node)), default=0)
+        groups[depth[node], _loops_of(node)].append(node)
+    ordered = sorted(groups.values(), key=lambda nodes: depth[nodes[0]])
+    return tuple(Stage(kind_of(nodes[0]), tuple(nodes)) for nodes in ordered)
+
+
 def kind_of(node: g.Node) -> StageKind:
     match node:
         case Partials():
@@ -145,6 +184,12 @@ def kind_of(node: g.Node) -> StageKind:
             return StageKind.FOREST
         case g.Result():
             return StageKind.CALL
+        case lists.Listwise():
+            return StageKind.LISTS
+        case lists.Scatter():
+            return StageKind.SCATTER
+        case Loop():
+            return StageKind.LOOP
         case g.Reduce(axes=()):
             return StageKind.TOTAL
         case g.Reduce() if node.operand.axes[: len(node.axes)] != node.axes:
@@ -154,7 +199,21 @@ def kind_of(node: g.Node) -> StageKind:
 
 def rows_of(node: g.Node) -> Axes:
     """The axes that its stage loops over. A forest's columns and outputs are its own affair."""
-    return node.operand.axes[:-1] if isinstance(node, g.Score | g.Staged) else node.axes
+    match node:
+        case g.Score() | g.Staged():
+            return node.operand.axes[:-1]
+        case lists.Listwise():
+            return node.lists
+        case lists.Scatter():
+            return node.operand.axes
+        case Loop():
+            return node.state_axes if node.is_row_wise else ()
+    return node.axes
+
+
+def is_tiled(node: g.Node) -> bool:
+    """Whether a run of its stage's rows writes just those rows of it."""
+    return node.axes[:1] == rows_of(node)[:1]
 
 
 def root_of(node: g.Node) -> Axis | None:
@@ -173,6 +232,10 @@ def _loops_of(node: g.Node) -> Hashable:
             return StageKind.PARTIALS, total.over
         case g.Result():
             return node.operand
+        case lists.Scatter():
+            return StageKind.SCATTER, node.operands[1], node.axes
+        case Loop():
+            return node.identity, root_of(node)
     kind = kind_of(node)
     return (kind, node.axes) if kind in (StageKind.STORE, StageKind.TOTAL) else node
 
@@ -207,6 +270,9 @@ def _must_store(graph: g.Graph) -> set[g.Node]:
                 stored.add(node.operand)
         elif _repeats_its_operand(node) and node.operand in costly and node not in features:
             stored.add(node.operand)
+        elif isinstance(node, Loop):
+            items = {x.operand for x in node.body if isinstance(x, Item)}
+            stored |= costly.intersection(node.invariants) - items
         streamed = [x for x in node.operands if x not in stored]
         is_streamed = node.axes and node not in stored and not isinstance(node, g.Columns)
         if is_streamed and (_is_costly(node) or costly.intersection(streamed)):
@@ -223,7 +289,7 @@ def _repeats_its_operand(node: g.Node) -> bool:
     """Whether no place in the node's loops evaluates its operand just once."""
     if isinstance(node, g.Broadcast):
         return node.axes[: len(node.operand.axes)] != node.operand.axes
-    return isinstance(node, g.Gather) and len(node.axes) >= len(node.operand.axes)
+    return type(node) is g.Gather and len(node.axes) >= len(node.operand.axes)
 
 
 def _shared(graph: g.Graph, stored: Collection[g.Node]) -> set[g.Node]:

@@ -1,15 +1,16 @@
 """Writes the code for a streamed value at a point, each value once in each scope."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.lowering import short_lists
 from bitgrove.dataflow.lowering.memory import Cursor, Memory, Point, place
-from bitgrove.dataflow.lowering.nests import Nests
+from bitgrove.dataflow.lowering.nests import Nests, Run
 from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.lowering.stencils import shifted
+from bitgrove.dataflow.recurrences import Carried, Item
 from bitgrove.dataflow.registry import FUNCTIONS, Site, machine_type, out_of_range
 from bitgrove.dataflow.schema import LABEL
 from bitgrove.errors import OutOfRangeError
@@ -21,8 +22,8 @@ from bitgrove.loops.machine import Machine
 class Values:
     def __init__(self, memory: Memory, schedule: Schedule, machine: Machine) -> None:
         self.b, self.memory, self.machine, self.schedule = memory.b, memory, machine, schedule
-        columns = (node for node in schedule.graph.nodes if isinstance(node, g.Columns))
-        self.stored = {*schedule.stored, *columns}  # whatever is loaded rather than computed
+        in_memory = (node for node in schedule.graph.nodes if isinstance(node, g.Columns | Carried))
+        self.stored = {*schedule.stored, *in_memory}  # whatever is loaded rather than computed
         self._need_items = _needing_items(schedule)
 
     @property
@@ -84,6 +85,16 @@ class Values:
         self.many(ready, point)
         for node, moved in elsewhere:
             self.hoist([node], moved)
+
+    def store(self, axes: Axes, sources: Mapping[g.Node, g.Node], rows: Run) -> None:
+        """Fills the memory of each key with its value, in one loop nest."""
+        nodes = list(sources.values())
+
+        def body(point: Point) -> None:
+            for target, value in zip(sources, self.many(nodes, point), strict=True):
+                self.memory.store(target, point, value)
+
+        self.nests.run(axes, {}, nodes, body, rows)
 
     def identity(self, node: g.Reduce) -> Expr:
         return self.b.const(node.reducer.identity(node.dtype), machine_type(node.dtype))
@@ -182,7 +193,9 @@ class Values:
         b, axis = self.b, node.along[-len(indices)]
         first, stop = self.memory.bounds(axis, point)
         index = indices[0].to(first.type)
-        if node.bounds != "trust":
+        if isinstance(node, Item):  # a list that has ended repeats its last step
+            index = index.min(stop - first - 1)
+        elif node.bounds != "trust":
             index = b.select(index < 0, index + (stop - first), index)
 
         def found() -> Expr:

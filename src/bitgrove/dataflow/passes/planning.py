@@ -4,8 +4,12 @@ from dataclasses import replace
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
+from bitgrove.dataflow.lists import Listwise
+from bitgrove.dataflow.recurrences import Loop
 from bitgrove.dataflow.schema import Storage
 from bitgrove.loops.driver import Context
+
+_WITH_OWN_LOOPS = g.Score, g.Import, Listwise, Loop
 
 
 def plan_axes(graph: g.Graph, context: Context) -> g.Graph:
@@ -37,9 +41,9 @@ def _order_for_unit_stride(graph: g.Graph, context: Context) -> g.Graph:
     units = {_unit_axis(grid) for grid in grids}
     if len(units) != 1 or all(grid.along[-1] in units for grid in grids):
         return graph
-    if None in units or any(isinstance(node, g.Score | g.Import) for node in nodes):
+    if None in units or any(isinstance(node, _WITH_OWN_LOOPS) for node in nodes):
         return graph
-    if any(axis.ragged or axis.free for node in nodes for axis in node.axes):
+    if any(axis.ragged or axis.free or axis.origin for node in nodes for axis in node.axes):
         return graph
 
     def reordered(axes: Axes) -> Axes:

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.program import Program
 from bitgrove.dataflow.schema import DType
 from bitgrove.loops import ir
@@ -50,6 +51,9 @@ class CpuTarget(Target):
 
     def __str__(self) -> str:
         return f"{self.cpu.name} ({self.machine.name}), {self.cpu.triple}"
+
+    def require_support(self, schedule: Schedule) -> None:
+        """It runs every node."""
 
     def executable(self, program: Program) -> HostExecutable:
         return HostExecutable(program, lambda function, tables: self.load(function).bind(tables))
