@@ -191,3 +191,36 @@ def test_strings_compare_select_and_return():
 
 def test_numbers_are_tested_for_membership():
     assert run(lambda x: (x.isin([1, 3.0]), x.isin([])), [1, 2, 3]) == ([1, 0, 1], [0, 0, 0])
+
+
+MANY_MEMBERS = {
+    "close": (np.arange(-5, 60), list(range(0, 50, 3))),
+    "far apart": (np.arange(40) * 2**55 + 1, [k * 2**56 + k % 2 for k in range(30)]),
+    "out of range": (np.arange(250, dtype=np.uint8), np.arange(-300, 600, 7)),
+    "unsigned": (np.array([2**64 - 1, 3], np.uint64), np.arange(-9, 9)),
+    "floats": (np.array([0.5, -0.0, np.nan, 7, np.inf]), [np.nan, np.inf, *np.arange(12) / 2]),
+    "whole floats": (np.arange(9), np.arange(12) / 2),
+    "times": (np.arange(72).astype("M8[h]"), np.arange(-9, 2).astype("M8[D]")),
+    "finer times": (np.arange(5).astype("M8[D]"), np.arange(0, 99, 9).astype("M8[h]")),
+}
+
+
+@pytest.mark.parametrize("name", MANY_MEMBERS)
+def test_isin_with_many_members(name):
+    x, members = MANY_MEMBERS[name]
+    assert run(lambda x: x.isin(members), x) == np.isin(x, members).tolist()
+
+
+def test_more_members_add_no_code():
+    def nodes(count):
+        kernel = bg.kernel(lambda x: x.isin(range(0, count * 1000, 1000)))
+        assert kernel([None, 5000, 1]).tolist() == [None, True, False]
+        return len(kernel.inspect([None, 1])[0].traced.nodes)
+
+    assert nodes(10_000) <= nodes(20) + 20
+
+
+def test_squared_truth_values_have_numpys_types():
+    x = np.array([True, False])
+    got = native(lambda x: (x**2, np.power(x, 2), x**3), x)
+    assert [each.dtype for each in got] == [np.int8, np.int64, np.int64]

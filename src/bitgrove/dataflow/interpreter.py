@@ -114,8 +114,8 @@ class _Interpreter:
                 return self.scatter(node, point)
             case Loop():
                 states = self.once(node.identity, lambda: self.states(node))
-                state = states[point[node.axis] + 1 if node.axis else -1]
-                return state[node.position][_place(node.state_axes, point)]
+                steps = point[node.axis] + 1 if node.axis else self.value(node.operand, point)
+                return states[max(0, steps)][node.position][_place(node.state_axes, point)]
             case g.Broadcast() | g.Staged() | lists.Lengths():
                 if isinstance(node, g.Staged) and isinstance(node.operand, g.Concat):
                     self.require(node.operand, point)

@@ -1,21 +1,20 @@
 """What one count of a date, a time or a duration stands for."""
 
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
-_SECOND = 10**18
-DAY = 86_400 * _SECOND
+SECOND = 10**18
+DAY = 86_400 * SECOND
 # By NumPy's names.
 _ATTOSECONDS = {
     "W": 7 * DAY,
     "D": DAY,
-    "h": 3600 * _SECOND,
-    "m": 60 * _SECOND,
-    **{
-        name: _SECOND // 1000**k for k, name in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])
-    },
+    "h": 3600 * SECOND,
+    "m": 60 * SECOND,
+    **{name: SECOND // 1000**k for k, name in enumerate(["s", "ms", "us", "ns", "ps", "fs", "as"])},
 }
 _MONTHS = {"Y": 12, "M": 1}
 
@@ -25,6 +24,7 @@ class TimeUnit:
     length: int  # in attoseconds, or in months
     in_months: bool = False
     instant: bool = False  # counted from 1970, where a duration has no origin
+    zone: str | None = None  # in which an instant is read as a date; its count is from 1970 in UTC
 
     @property
     def named_lengths(self) -> dict[str, int]:
@@ -48,6 +48,17 @@ def numpy_unit(dtype: np.dtype[Any]) -> TimeUnit | None:
     return TimeUnit(count * length, name in _MONTHS, dtype.kind == "M") if length else None
 
 
+def from_python(time: date | timedelta) -> tuple[Any, str | None]:
+    """A date, a datetime or a timedelta as NumPy's, and its time zone."""
+    zone = None
+    if isinstance(time, datetime) and time.tzinfo:
+        zone = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
+        zone, time = zone or time.strftime("%z"), time.astimezone(UTC).replace(tzinfo=None)
+    if hasattr(time, "asm8"):  # pandas' own, which may count nanoseconds
+        return time.asm8, zone
+    return np.timedelta64(time) if isinstance(time, timedelta) else np.datetime64(time), zone
+
+
 def arrow_unit(type: Any) -> TimeUnit | None:
     """The unit of an Arrow type. A time of day is a duration from midnight."""
     from pyarrow import types
@@ -55,5 +66,6 @@ def arrow_unit(type: Any) -> TimeUnit | None:
     if types.is_date(type):
         return TimeUnit(_ATTOSECONDS["D" if types.is_date32(type) else "ms"], instant=True)
     if types.is_timestamp(type) or types.is_duration(type) or types.is_time(type):
-        return TimeUnit(_ATTOSECONDS[type.unit], instant=types.is_timestamp(type))
+        zone = getattr(type, "tz", None) or None
+        return TimeUnit(_ATTOSECONDS[type.unit], instant=types.is_timestamp(type), zone=zone)
     return TimeUnit(1, in_months=True) if str(type) == "month_interval" else None

@@ -2,6 +2,7 @@
 
 from bitgrove.language.annotations import array
 from bitgrove.language.kernels import Kernel, kernel
+from bitgrove.language.structure import group_by, iterate, scan, ungroup
 from bitgrove.language.values import interp, searchsorted
 from bitgrove.language.vocabulary import (
     abs,
@@ -87,6 +88,7 @@ __all__ = [
     "exp2",
     "expm1",
     "floor",
+    "group_by",
     "hypot",
     "index",
     "interp",
@@ -94,6 +96,7 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "iterate",
     "kernel",
     "log",
     "log1p",
@@ -110,6 +113,7 @@ __all__ = [
     "record",
     "roll",
     "round",
+    "scan",
     "searchsorted",
     "shift",
     "sigmoid",
@@ -124,6 +128,7 @@ __all__ = [
     "tan",
     "tanh",
     "trunc",
+    "ungroup",
     "when",
     "where",
 ]

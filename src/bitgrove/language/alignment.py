@@ -1,9 +1,11 @@
 """The prefix rule, by which operands on different axes combine."""
 
+from contextlib import suppress
 from typing import Any
 
 from bitgrove.dataflow.axes import Axes, Axis, resolve, show
-from bitgrove.errors import OptionError
+from bitgrove.errors import InputError, OptionError
+from bitgrove.language.made_axes import MadeAxis
 from bitgrove.language.refusals import here, refuse
 
 
@@ -28,6 +30,9 @@ def _longer(long: Axes, short: Axes) -> Axes:
         (ours, theirs) for ours, theirs in zip(long, short, strict=False) if ours is not theirs
     ]
     for ours, theirs in pairs:
+        if (ours.origin or theirs.origin) and theirs not in long and ours not in short:
+            _merge_made(ours, theirs, f"cannot combine axes {show(long)} with {show(short)}")
+            return _longer(resolve(long), resolve(short))
         if ours.arrays & theirs.arrays or theirs in long or ours in short:
             raise refuse(
                 f"cannot combine axes {show(long)} with {show(short)}, since neither begins with "
@@ -42,6 +47,23 @@ def _longer(long: Axes, short: Axes) -> Axes:
     for ours, theirs in pairs:
         ours.absorb(theirs, here())
     return long
+
+
+def _merge_made(ours: Axis, theirs: Axis, complaint: str) -> None:
+    """An axis that the kernel makes has no check at the call, so its lengths must surely agree."""
+    if isinstance(ours, MadeAxis) and isinstance(theirs, MadeAxis):
+        with suppress(InputError):
+            combine(ours.origin, theirs.origin)
+        if ours.ragged == theirs.ragged and ours.matches(theirs):
+            return ours.absorb(theirs, here())
+    elif ours.size is not None and ours.size == theirs.size:
+        given, made = sorted((ours, theirs), key=lambda axis: bool(axis.origin))
+        return given.absorb(made, here())
+    if any(isinstance(axis, MadeAxis) and (axis.codes or axis.members) for axis in (ours, theirs)):
+        remedy = "take both from the same groups, or bring results back with bg.ungroup"
+    else:
+        remedy = "select both at once, as in bg.record(a=a, b=b).filter(mask)"
+    raise refuse(f"{complaint}, since {ours} and {theirs} may hold different items; {remedy}")
 
 
 def find_axis(axes: Axes, axis: Any) -> Axis:
@@ -61,3 +83,16 @@ def find_axis(axes: Axes, axis: Any) -> Axis:
 
 def ragged_inside(axes: Axes, axis: Axis) -> list[Axis]:
     return [each for each in axes if each.ragged and axis in each.outer]
+
+
+def up_to(axes: Axes, axis: Axis) -> Axes:
+    return axes[: axes.index(axis) + 1]
+
+
+def require_flat_items(name: str, axes: Axes, axis: Axis) -> None:
+    """For an operation that relates the items of `axis`, position by position on the others."""
+    if inner := ragged_inside(axes, axis):
+        raise refuse(
+            f"{name} cannot run along {axis}, since its items hold the ragged {inner[0]}; reduce "
+            "those lists first"
+        )

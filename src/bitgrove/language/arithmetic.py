@@ -13,6 +13,7 @@ from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.dataflow.schema import LABEL
 from bitgrove.forest.preprocessing.coders import UNKNOWN, Vocabulary
 from bitgrove.inputs.coders import Preprocessed
+from bitgrove.language.steps import GraphOperations
 from bitgrove.language.terms import (
     FLOAT,
     Term,
@@ -25,6 +26,7 @@ from bitgrove.language.terms import (
 from bitgrove.language.times import apply, fill_null, in_unit_of, select
 
 _MULTIPLIED_OUT = 8  # the largest literal power of an integer that becomes multiplications
+_COMPARED_IN_TURN = 8  # the most members that `is_in` has no table for
 
 
 def power(base: Term, exponent: Term) -> Term:
@@ -72,9 +74,41 @@ def is_in(x: Term, members: Iterable[Any]) -> Term:
     # Times of different units may not be comparable in Python, so each type is kept apart.
     distinct = dict.fromkeys((getattr(item, "dtype", None), item) for item in items)
     constants = [constant(item) for _, item in distinct]
-    tests = [apply("equal", x, each) for each in constants if not each.valid]
+    kinds: dict[tuple[Any, ...], list[Term]] = {}  # each compares with `x` in a type of its own
+    for each in constants:
+        if not each.valid:
+            kinds.setdefault((each.dtype, each.weak, each.unit), []).append(each)
+    tests = [test for members in kinds.values() for test in _tests(x, members)]
     nothing = replace(constant(False).over(x.axes), valid=x.valid)
     return reduce(partial(apply, "bitwise_or"), tests, nothing)
+
+
+def _tests(x: Term, members: list[Term]) -> list[Term]:
+    """A comparison with each of a few members, or one search of a table of many."""
+    first = members[0]
+    units = (x.unit, first.unit) if x.unit and first.unit else ()
+    is_exact = x.dtype.kind in "iu" and first.dtype.kind in "iu"
+    converts = not units or (is_exact and units[0].in_months == units[1].in_months and x.scale == 1)
+    if len(members) <= _COMPARED_IN_TURN or LABEL in (x.dtype, first.dtype) or not converts:
+        return [apply("equal", x, each) for each in members]
+    values = [each.literal for each in members]
+    if units:
+        counts = (divmod(value * units[1].length, units[0].length) for value in values)
+        values = [count for count, rest in counts if not rest]
+    if is_exact:
+        limits = np.iinfo(x.dtype)
+        keys = np.array([k for k in values if limits.min <= k <= limits.max], x.dtype).astype(
+            g.INDEX
+        )
+        key = cast(x, g.INDEX)
+    else:
+        common = types_for("equal", [x, first])[0]
+        with np.errstate(over="ignore"):
+            keys = np.array([k for k in values if k == k]).astype(common).astype(FLOAT)
+        key = cast(convert(x, common), FLOAT)
+    keys = np.unique(keys)
+    found = GraphOperations(x.axes).look_up(keys, np.ones(len(keys)), 0.0, key.node)
+    return [apply("not_equal", Term(found), constant(0))]
 
 
 def is_null(x: Term) -> Term:

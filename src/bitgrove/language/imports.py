@@ -10,9 +10,13 @@ from typing import Any
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, resolve
+from bitgrove.dataflow.lists import Listwise, Scatter
+from bitgrove.dataflow.recurrences import Loop
+from bitgrove.language.loops import DEPTH
 from bitgrove.language.refusals import here
 from bitgrove.language.terms import Term, constant
-from bitgrove.language.values import Record, Unknown, Value, map_fields
+from bitgrove.language.unknown import Unknown
+from bitgrove.language.values import Record, Value, map_fields
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -97,6 +101,8 @@ def _cut(name: str, outputs: Sequence[g.Node], keys: Mapping[g.Node, str]) -> di
         elif node in keys or inside.intersection(node.operands):
             inside.add(node)
     outputs = [node for node in outputs if node in inside]
+    if DEPTH.get() or any(map(_needs_its_own_phase, inside - keys.keys())):
+        return {}
     inside -= keys.keys()
 
     nodes = g.walk(outputs, lambda node: node.operands if node in inside else ())
@@ -127,6 +133,11 @@ def _cut(name: str, outputs: Sequence[g.Node], keys: Mapping[g.Node, str]) -> di
         )
         for k, node in enumerate(outputs)
     }
+
+
+def _needs_its_own_phase(node: g.Node) -> bool:
+    """The schedule places these, as it does a loop's body, so they stay in the caller's graph."""
+    return isinstance(node, Listwise | Scatter | Loop)
 
 
 def _call_axes(nodes: Sequence[g.Node], inside: Collection[g.Node]) -> Axes | None:

@@ -45,20 +45,20 @@ def shift(x: Term, offset: Any, axis: Axis, mode: str, fill: Term | None) -> Ter
     if mode not in SHIFT_MODES:
         raise refuse(f"unknown mode {mode!r}; use {', '.join(SHIFT_MODES)}", OptionError)
 
-    def moved(source: Term, filler: Term) -> g.Node:
+    def shifted(source: Term, filler: Term) -> g.Node:
         operands = source.over(x.axes).node, filler.node
         return g.Shift(
             source.dtype, x.axes, operands, axis=axis, offset=int(offset), mode=mode, line=here()
         )
 
     if fill and fill.axes:
-        inside = Term(moved(constant(True), constant(False)))
+        inside = Term(shifted(constant(True), constant(False)))
         return select(inside, shift(x, offset, axis, mode, None), fill)
     fill = fill or Term(g.zero(x.dtype), blank=x.blank)
     x, fill = in_common_unit([x, fill])
     dtype = types_for("where", [constant(True), x, fill])[-1]
-    node = moved(convert(x, dtype), convert(fill, dtype))
-    valid = (moved(x.is_valid, fill.is_valid),) if x.valid or fill.valid else ()
+    node = shifted(convert(x, dtype), convert(fill, dtype))
+    valid = (shifted(x.is_valid, fill.is_valid),) if x.valid or fill.valid else ()
     return in_unit_of(x if x.unit else fill, Term(node, valid, blank=x.blank and fill.blank))
 
 
@@ -85,7 +85,11 @@ def gather(x: Term, indices: Mapping[Axis, Term], fill: Term | None = None) -> T
 
 def _position(term: Term, axis: Axis, raises: bool) -> Term:
     if term.dtype.kind not in "iu" and not term.blank:
-        remedy = "mask with where=" if term.dtype == g.BOOL else "convert it with .astype(int)"
+        remedy = (
+            "select with .filter(mask), or mask with where="
+            if term.dtype == g.BOOL
+            else "convert it with .astype(int)"
+        )
         raise refuse(f"an index must be an integer; {remedy}", ArgumentTypeError)
     known = term.literal is not None and axis.size is not None
     if raises and known and not -(axis.size or 0) <= term.literal < (axis.size or 0):
@@ -111,17 +115,19 @@ def _gathered_axes(axes: Axes, along: Axes, positions: Sequence[Term]) -> Axes:
     return combine((*outside, *inside))
 
 
-def subscript(x: Term, key: Sequence[Any]) -> Term:
-    """Items of `key` are terms, whole slices and at most one ellipsis."""
+def spelled_out(axes: Axes, key: Sequence[Any]) -> list[Any]:
+    """An item of a subscript for each axis. It may have one ellipsis, or leave out the last."""
     named = [item for item in key if item is not ...]
-    if len(named) > len(x.axes) or len(key) > len(named) + 1:
-        raise refuse(f"too many indices for a value with axes {show(x.axes)}", OutOfRangeError)
-    if len(named) < len(key):
-        at = next(k for k, item in enumerate(key) if item is ...)
-        named[at:at] = [slice(None)] * (len(x.axes) - len(named))
-    if any(isinstance(item, slice) and item != slice(None) for item in named):
-        raise refuse("slices are not supported; use .shift, or mask with where=", UnsupportedError)
-    indices = {axis: k for axis, k in zip(x.axes, named, strict=False) if isinstance(k, Term)}
+    if len(named) > len(axes) or len(key) > len(named) + 1:
+        raise refuse(f"too many indices for a value with axes {show(axes)}", OutOfRangeError)
+    at = next((k for k, item in enumerate(key) if item is ...), len(named))
+    named[at:at] = [slice(None)] * (len(axes) - len(named))
+    return named
+
+
+def subscript(x: Term, key: Sequence[Term | None]) -> Term:
+    """`key` has an index for each axis, or None to keep it."""
+    indices = {axis: k for axis, k in zip(x.axes, key, strict=True) if k}
     if not indices:
         return x
     runs = [axis for k in indices.values() for axis in k.axes[:1] if not axis.free]
@@ -152,9 +158,17 @@ def align(x: Term, like: Axes, axis: Any) -> Term:
     return _renamed(x, ours, theirs)
 
 
-def _renamed(x: Term, old: Axis, new: Axis) -> Term:
+def moved(x: Term, axis: Axis, positions: Term, bounds: str = "trust") -> Term:
+    """`x` at positions that lie on all the result's axes. By default they must be in range."""
+
     def read(source: Term) -> g.Node:
-        operands = source.over(x.axes).node, index((new,), new).node
-        return g.Gather(source.dtype, (new,), operands, along=(old,), bounds="trust", line=here())
+        operands = source.over(x.axes).node, positions.node
+        return g.Gather(
+            source.dtype, positions.axes, operands, along=(axis,), bounds=bounds, line=here()
+        )
 
     return replace(x, node=read(x), valid=(read(x.is_valid),) if x.valid else ())
+
+
+def _renamed(x: Term, old: Axis, new: Axis) -> Term:
+    return moved(x, old, index((new,), new))

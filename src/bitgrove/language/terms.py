@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import reduce
 from typing import Any
@@ -12,9 +13,9 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, resolve, slots
-from bitgrove.dataflow.registry import FUNCTIONS, Operand, promote
+from bitgrove.dataflow.registry import FUNCTIONS, Operand, check, promote
 from bitgrove.dataflow.schema import CODE, LABEL, DType
-from bitgrove.dataflow.time_units import TimeUnit, numpy_unit
+from bitgrove.dataflow.time_units import TimeUnit, from_python, numpy_unit
 from bitgrove.errors import ArgumentTypeError
 from bitgrove.inputs.nested.arguments import PYTHON_SCALARS
 from bitgrove.language.alignment import combine
@@ -89,6 +90,10 @@ def constant(value: Any) -> Term:
         return _table(np.array(value))
     if isinstance(value, Decimal):
         return _table(np.array(float(value)))
+    if isinstance(value, date | timedelta):
+        time, zone = from_python(value)
+        term = _times(np.array(time))
+        return replace(term, unit=term.unit and replace(term.unit, zone=zone))
     for kind, scalar in PYTHON_SCALARS.items():
         if issubclass(type(value), kind):
             if kind is int and not -(2**63) <= value < 2**64:
@@ -219,7 +224,7 @@ def _holds_on(test: g.Node, axes: Axes) -> bool:
 def _compare_exactly(name: str, x: Term, y: Term) -> Term | None:
     """The comparisons that promotion alone would refuse or get wrong."""
     if x.dtype == y.dtype == LABEL and name not in ("equal", "not_equal"):
-        return apply(name, recode(x, _ranks), recode(y, _ranks))
+        return apply(name, ranked(x), ranked(y))
     if not (x.dtype.kind in "iu" and y.dtype.kind in "iu"):
         return None
     if any(a.weak and not b.weak and not _fits(a, b.dtype) for a, b in ((x, y), (y, x))):
@@ -237,9 +242,23 @@ def recode(labels: Term, coder: Callable[[Sequence[str]], Any], dtype: DType = C
     return Term(g.Recode(dtype, labels.axes, (labels.node,), coder=coder), labels.valid)
 
 
+def ranked(labels: Term) -> Term:
+    """Numbers that are in the order of the strings."""
+    return recode(labels, _ranks)
+
+
 def _ranks(labels: Sequence[str]) -> list[int]:
     rank = {label: k for k, label in enumerate(sorted(labels))}
     return [rank[label] for label in labels]
+
+
+def checked(x: Term, condition: Term, complaint: str) -> Term:
+    """`x`, which ends the call when it is computed where the condition is false or null."""
+    holds = truth(condition)
+    if condition.literal is not None and not condition.literal:
+        raise refuse(complaint)
+    node = g.mapped(check(f"{here()}: {complaint}"), g.BOOL, holds.axes, [holds.node])
+    return replace(x, node=select(Term(node), x.bare, Term(g.zero(x.dtype))).node)
 
 
 def truth(term: Term) -> Term:

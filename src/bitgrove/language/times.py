@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from bitgrove.dataflow import graph as g
-from bitgrove.dataflow.registry import check, promote
+from bitgrove.dataflow.registry import promote
 from bitgrove.dataflow.time_units import DAY, TimeUnit
 from bitgrove.errors import ArgumentTypeError
 from bitgrove.language import terms
-from bitgrove.language.refusals import here, refuse
+from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import COMPARISONS, FLOAT, Term, cast, constant
 
 _ROUNDINGS = {"negative", "absolute", "floor", "ceil", "trunc", "rint"}
@@ -82,10 +82,9 @@ def in_common_unit(items: Sequence[Term], needed: Sequence[Term] | None = None) 
             fine = terms.apply(
                 "bitwise_or", fits, terms.apply("bitwise_or", _is_null(item), unused)
             )
-            complaint = f"{here()}: a value of {item.unit} is out of the range of {unit}"
-            checked = Term(g.mapped(check(complaint), g.BOOL, fine.axes, [fine.node]))
-            counts = terms.select(checked, counts, constant(0))
-        own = replace(unit, instant=item.unit.instant)
+            complaint = f"a value of {item.unit} is out of the range of {unit}"
+            counts = terms.checked(counts, fine, complaint)
+        own = replace(unit, instant=item.unit.instant, zone=item.unit.zone)
         converted[k] = replace(counts, valid=item.valid, unit=own, scale=item.scale)
     return converted
 
@@ -110,7 +109,8 @@ def _between_times(name: str, x: Term, y: Term) -> Term:
     assert x.unit and y.unit
     instants = x.unit.instant + y.unit.instant
     instant = instants == 1 if name == "subtract" else instants > 0 and name != "remainder"
-    return in_unit_of(replace(x, unit=replace(x.unit, instant=instant)), result)
+    unit = replace(x.unit, instant=instant, zone=(x.unit.zone or y.unit.zone) if instant else None)
+    return in_unit_of(replace(x, unit=unit), result)
 
 
 def _compare(name: str, x: Term, y: Term) -> Term:
@@ -173,7 +173,7 @@ def _converted(time: Term, unit: TimeUnit, dtype: np.dtype[np.generic]) -> tuple
     counts, length, in_calendar = cast(time.bare, time.dtype), time.unit.length, constant(True)
     if time.unit.in_months and not unit.in_months:
         months, in_calendar = _multiplied(cast(counts, g.INDEX), length, _FARTHEST_MONTH)
-        counts, length = _first_day(months), DAY
+        counts, length = first_day(months), DAY
     factor = length // unit.length
     if dtype.kind == "f":
         scaled = terms.apply("multiply", cast(counts, FLOAT), constant(float(factor)))
@@ -194,7 +194,7 @@ def _multiplied(counts: Term, factor: int, limit: int) -> tuple[Term, Term]:
     return terms.apply("multiply", counts, constant(min(factor, limit))), fits
 
 
-def _first_day(months: Term) -> Term:
+def first_day(months: Term) -> Term:
     """The days from 1970 to the start of each month. Years run from March to a leap day."""
 
     def by(name: str, term: Term, number: int) -> Term:

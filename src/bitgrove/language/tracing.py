@@ -8,15 +8,18 @@ import numpy as np
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow import schema as s
-from bitgrove.dataflow.axes import Axes, Axis, resolve
+from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.results import Assembly, Fields, Items, Output
 from bitgrove.dataflow.schema import ITEM, Path, Storage, spell
 from bitgrove.errors import ArgumentTypeError
 from bitgrove.forest.trained import Method
 from bitgrove.language.imports import Absent
+from bitgrove.language.loops import require_outside_loops
+from bitgrove.language.made_axes import lengths_for
 from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import FLOAT, Term, constant, fill_null
-from bitgrove.language.values import Record, Unknown, Value, axes_of, fields_of, lift
+from bitgrove.language.unknown import Unknown
+from bitgrove.language.values import Record, Value, axes_of, fields_of, lift, spread
 
 
 def trace(name: str, function: Callable[..., Any], schemas: Mapping[str, s.Schema]) -> g.Graph:
@@ -26,7 +29,9 @@ def trace(name: str, function: Callable[..., Any], schemas: Mapping[str, s.Schem
         raise refuse(f"{name} returns nothing; return a value or a dict of them", ArgumentTypeError)
     collector = _Collector()
     assembly = collector.result(returned)
-    graph = _resolved(g.Graph(name, tuple(collector.nodes), assembly=assembly))
+    require_outside_loops(collector.nodes)
+    outputs = *collector.nodes, *lengths_for(collector.nodes)
+    graph = _resolved(g.Graph(name, outputs, assembly=assembly))
     return replace(graph, merged=_merged_axes(graph))
 
 
@@ -85,7 +90,8 @@ class _Collector:
     def _column(self, x: Any) -> Assembly:
         if not isinstance(x, Record):
             return self._leaf(lift(x))
-        return Fields({name: self._column(x[name]) for name in fields_of(x)}, axes_of(x))
+        axes = axes_of(x)
+        return Fields({name: self._column(spread(x[name], axes)) for name in fields_of(x)}, axes)
 
     def _leaf(self, term: Term) -> Output:
         # Under a null there is a zero, rather than whatever was computed.
@@ -106,19 +112,7 @@ def _resolved(graph: g.Graph) -> g.Graph:
     def rule(node: g.Node) -> g.Node:
         if isinstance(node, Absent):
             raise ArgumentTypeError(f"{node.line}: {node.message}")
-        changes: dict[str, Any] = {}
-        for name, value in {"axes": node.axes, **node.attributes}.items():
-            if isinstance(value, Axis):
-                changes[name] = value.resolved
-            elif isinstance(value, tuple) and value and isinstance(value[0], Axis):
-                changes[name] = resolve(value)
-            elif isinstance(value, g.Graph):
-                changes[name] = _resolved(value)
-        return (
-            node
-            if all(getattr(node, k) == x for k, x in changes.items())
-            else replace(node, **changes)
-        )
+        return g.with_resolved_axes(node)
 
     return g.rewrite(graph, rule)
 

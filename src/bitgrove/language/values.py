@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,10 +13,22 @@ from bitgrove.dataflow.axes import Axes, resolve, show
 from bitgrove.dataflow.registry import FUNCTIONS, Kind
 from bitgrove.dataflow.schema import LABEL, DType
 from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
-from bitgrove.language import arithmetic, movement, reductions, tables, terms, times
-from bitgrove.language.alignment import find_axis
+from bitgrove.language import (
+    arithmetic,
+    calendar,
+    movement,
+    reductions,
+    selecting,
+    tables,
+    terms,
+    times,
+)
+from bitgrove.language.alignment import combine, find_axis
 from bitgrove.language.arithmetic import ELEMENTWISE
-from bitgrove.language.refusals import FieldError, refuse, suggest
+from bitgrove.language.hints import field_hint, method_hint
+from bitgrove.language.list_methods import ListMethods
+from bitgrove.language.refusals import FieldError, here, refuse, suggest
+from bitgrove.language.selection import Selection
 from bitgrove.language.terms import Term
 
 _UNSET: Any = object()
@@ -27,17 +40,13 @@ _NUMPY_NAMES = {
     "a_max": "max",
     "shift": "offset",
 }
-# Attributes that users of other libraries reach for.
-_WRITTEN_AS = {
-    "size": "bg.size(x)",
-    "shape": "bg.size(x, axis)",
-    "count": "bg.count(x)",
-    "index": "bg.index(x)",
-}
+_ALONG_EVERY_AXIS = ("std", "var", "median", "argmin", "argmax", "cumsum", "cumprod", "quantile")
 
 
-def _remedy(name: str, known: Iterable[str]) -> str:
-    return f"write {_WRITTEN_AS[name]}" if name in _WRITTEN_AS else suggest(name, known)
+def _no_such(name: str, message: str) -> FieldError:
+    error = FieldError(f"{here()}: {message}")
+    error.name = name  # so that Python adds no guess of its own to the traceback
+    return error
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Value]:
@@ -90,10 +99,10 @@ def _stencil(name: str, summary: str) -> Callable[..., Value]:
     return method
 
 
-class Value:
+class Value(ListMethods):
     """A number, truth value or string at each position of some axes, known once the kernel runs."""
 
-    __slots__ = ("term",)
+    __slots__ = ()
 
     def __init__(self, term: Term) -> None:
         self.term = term
@@ -116,7 +125,7 @@ class Value:
     __truediv__, __rtruediv__ = _both_ways("divide")
     __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
     __mod__, __rmod__ = _both_ways("remainder")
-    __pow__, __rpow__ = _both_ways("power")
+    __rpow__ = _operator("power", reflected=True)
     __and__, __rand__ = _both_ways("bitwise_and")
     __or__, __ror__ = _both_ways("bitwise_or")
     __xor__, __rxor__ = _both_ways("bitwise_xor")
@@ -139,6 +148,18 @@ class Value:
 
     shift = _stencil("shift", "with `fill_value` beyond the ends")
     roll = _stencil("roll", "wrapping round the ends")
+
+    filter, sort, top_k = selecting.filter, selecting.sort, selecting.top_k
+
+    @property
+    def dt(self) -> Calendar:
+        return Calendar(self.term)
+
+    def __pow__(self, exponent: Any) -> Value:
+        """As in NumPy, the operator squares an array by a short cut, which has its own types."""
+        if type(exponent) is int and exponent == 2 and self.ndim:
+            return elementwise("square", self)
+        return elementwise("power", self, exponent)
 
     def astype(self, dtype: DTypeLike) -> Value:
         try:
@@ -191,11 +212,10 @@ class Value:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
             return self.__getattr__(key)
-        items = key if isinstance(key, tuple) else (key,)
-        if any(item is None for item in items):
-            raise refuse("axes are not added by None; use bg.outer or bg.cross", UnsupportedError)
-        key = [k if k is ... or isinstance(k, slice) else lift(k) for k in items]
-        return Value(movement.subscript(self.term, key))
+        x, rest = _after_slices(self, key)
+        items = movement.spelled_out(axes_of(x), rest)
+        indices = [None if isinstance(k, slice) else lift(k) for k in items]
+        return Value(movement.subscript(x.term, indices)) if any(indices) else x
 
     def __iter__(self) -> Iterator[Value]:
         """Only the slots of a tuple can be taken one by one."""
@@ -208,8 +228,8 @@ class Value:
         if name.startswith("_") or name == "term":
             raise AttributeError(name)
         methods = (each for each in dir(Value) if not each.startswith("_") and each != "term")
-        raise refuse(
-            f"{self} has no field or method {name!r}; {_remedy(name, methods)}", FieldError
+        raise _no_such(
+            name, f"{self} has no field or method {name!r}; {method_hint(name, methods)}"
         )
 
     def __bool__(self) -> bool:
@@ -257,14 +277,31 @@ class Value:
             return Value(times.select(*map(lift, args)))
         if name in _OF_TABLES and options.keys() <= {"left", "right", "side"}:
             return _OF_TABLES[name](*args, **options)
-        if not callable(vars(Value).get(name)) or not args:
+        if not callable(getattr(Value, name, None)) or not args:
             raise refuse(f"this use of np.{name} cannot be compiled", UnsupportedError)
         first, rest = Value(lift(args[0])), args[1:]
-        if name in FUNCTIONS and FUNCTIONS[name].kind is Kind.REDUCER and not rest:
+        if name in _NUMPYS_OWN:
+            return _NUMPYS_OWN[name](first, *rest, **options)
+        is_reducer = name in FUNCTIONS and FUNCTIONS[name].kind is Kind.REDUCER
+        if (is_reducer or name in _ALONG_EVERY_AXIS) and len(rest) == (
+            name == "quantile" and "q" not in options
+        ):
             options = {"axis": None, **options}
         if name in ("roll", "take") and first.ndim > 1 and len(rest) < 2 and "axis" not in options:
             raise refuse(f"np.{name} would flatten its argument; give it an axis", UnsupportedError)
         return getattr(first, name)(*rest, **options)
+
+    def _of(self, term: Term) -> Value:
+        return Value(term)
+
+    def _lift(self, x: Any) -> Term:
+        return lift(x)
+
+    def _axes_beside(self, keys: Axes) -> Axes:
+        return combine(self.term.axes, keys)
+
+    def _selected(self, chosen: Selection) -> Value:
+        return Value(chosen.read(self.term.over(combine(self.term.axes, chosen.source))))
 
     def _only_at_run_time(self, use: str, remedy: str) -> NoReturn:
         message = f"{self} is known only when the kernel runs, so it cannot be {use}; {remedy}"
@@ -274,21 +311,20 @@ class Value:
         return f"<{'str' if self.dtype == LABEL else self.dtype}{show(self.term.axes)}>"
 
 
-class Unknown(Value):
-    """Stands in where there is no data to tell a type by. It has whatever field is asked of it."""
+class Calendar:
+    """`x.dt`: the year, month, day, hour, minute, second, weekday and dayofyear of each time."""
 
-    __slots__ = ("_field",)
+    def __init__(self, time: Term) -> None:
+        self._time = time
 
-    def __init__(self, term: Term, field: Callable[[str], Any]) -> None:
-        super().__init__(term)
-        self._field = field
-
-    def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name) if name.startswith("_") else self._field(name)
+    def __getattr__(self, name: str) -> Value:
+        if name not in calendar.PARTS:
+            raise _no_such(name, f".dt has no {name!r}; it has {', '.join(calendar.PARTS)}")
+        return Value(calendar.part_of(self._time, name))
 
 
 class Record:
-    """Named fields at each position of some axes. It has no methods, so that no name is taken."""
+    """Named fields at each position of some axes. A field wins over a method of the same name."""
 
     __slots__ = ("_axes", "_field", "_found", "_names", "_title")
 
@@ -301,15 +337,21 @@ class Record:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name in Record.__slots__:
             raise AttributeError(name)
+        if name in selecting.METHODS and name not in self._names:
+            return partial(selecting.METHODS[name], self)
         return self[name]
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
-            positions = Value(terms.constant(0).over(axes_of(self)))[key]
-            return map_fields(self, lambda field: field[key], positions.term.axes)
+            x, rest = _after_slices(self, key)
+            if all(k is ... or isinstance(k, slice) for k in rest):
+                return x
+            positions = Value(terms.constant(0).over(axes_of(x)))[rest]
+            return map_fields(x, lambda field: spread(field, axes_of(x))[rest], positions.term.axes)
         if key not in self._names:
-            message = f"{self._title} has no field {key!r}; {_remedy(key, self._names)}"
-            raise refuse(message, FieldError)
+            raise _no_such(
+                key, f"{self._title} has no field {key!r}; {field_hint(key, self._names)}"
+            )
         if key not in self._found:
             self._found[key] = self._field(key)
         return self._found[key]
@@ -324,6 +366,24 @@ class Record:
     def __len__(self) -> int:
         raise refuse(f"the length of {self._title} is written bg.size(x)", ArgumentTypeError)
 
+    def _lift(self, x: Any) -> Term:
+        if x is self:
+            raise refuse(
+                f"say which field orders {self._title}, as in by={self._names[0]!r}", OptionError
+            )
+        return lift(x)
+
+    def _axes_beside(self, keys: Axes) -> Axes:
+        both = combine(self._axes, keys)
+        if self._axes and len(both) > len(self._axes):
+            raise refuse(
+                f"a key on {show(keys)} cannot select the records of {self._title}; reduce it first"
+            )
+        return both
+
+    def _selected(self, chosen: Selection) -> Record:
+        return map_fields(self, lambda field: field_at(field, chosen), chosen.axes(axes_of(self)))
+
     def __repr__(self) -> str:
         return f"<{{{', '.join(self._names)}}}{show(axes_of(self))}>"
 
@@ -336,6 +396,33 @@ def map_fields(record: Record, function: Callable[[Any], Any], axes: Axes | None
     """Each field is worked out only when it is asked for."""
     axes = record._axes if axes is None else axes
     return Record(record._title, axes, record._names, lambda name: function(record[name]))
+
+
+def field_at(field: Value | Record, chosen: Selection) -> Any:
+    """One that does not run along the selection's axis, such as a group's key, stays as it is."""
+    is_apart = isinstance(field, Value) and not chosen.runs_along(axes_of(field))
+    return field if is_apart else field._selected(chosen)
+
+
+def spread(x: Record | Value, axes: Axes) -> Any:
+    """`x` at each position of the axes."""
+    axes = combine(axes, axes_of(x))
+    if isinstance(x, Record):
+        return map_fields(x, lambda field: spread(field, axes), axes)
+    return x if x.term.axes == axes else Value(x.term.over(axes))
+
+
+def _after_slices(x: Any, key: Any) -> tuple[Any, tuple[Any, ...]]:
+    """`x` with a subscript's slices taken, and the subscript with whole slices in their places."""
+    items = key if isinstance(key, tuple) else (key,)
+    if any(item is None for item in items):
+        raise refuse("axes are not added by None; use bg.outer or bg.cross", UnsupportedError)
+    for at, item in enumerate(movement.spelled_out(axes_of(x), items)):
+        if isinstance(item, slice) and not item.start is item.stop is item.step is None:
+            source = axes_of(x)[: at + 1]
+            short = isinstance(x, Value) and selecting.shortened_argsort(x.term, source, item)
+            x = Value(short) if short else selecting.sliced(x, source, item)
+    return x, tuple(slice(None) if isinstance(item, slice) else item for item in items)
 
 
 def axes_of(x: Any) -> Axes:
@@ -376,6 +463,20 @@ def _product(x: Any, y: Any) -> Value:
     return x @ y if isinstance(x, Value) else y.__rmatmul__(x)  # type: ignore[no-any-return]
 
 
+def _numpy_diff(x: Value, n: int = 1, axis: Any = -1) -> Value:
+    """Unlike the method, it leaves the first item out."""
+    for _ in range(n):
+        before = (slice(None),) * x.term.axes.index(find_axis(x.term.axes, axis))
+        later, earlier = x[*before, 1:], x[*before, :-1]
+        x = later != earlier if x.dtype == bool else later - earlier
+    return x
+
+
+_NUMPYS_OWN: dict[str, Callable[..., Value]] = {
+    "diff": _numpy_diff,
+    "sort": lambda x, axis=-1, kind=None, stable=None: x.sort(axis=axis),
+    "argsort": lambda x, axis=-1, kind=None, stable=None: x.argsort(axis),
+}
 _OF_TABLES: dict[str, Callable[..., Value]] = {
     "interp": interp,
     "searchsorted": searchsorted,

@@ -8,11 +8,11 @@ import numpy as np
 
 from bitgrove.dataflow.axes import Axes
 from bitgrove.errors import ArgumentTypeError
-from bitgrove.language import movement, tables, terms, times
+from bitgrove.language import movement, selection, tables, terms, times
 from bitgrove.language.alignment import combine, find_axis
 from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import Term
-from bitgrove.language.values import Record, Value, axes_of, elementwise, lift, map_fields
+from bitgrove.language.values import Record, Value, axes_of, elementwise, lift, map_fields, spread
 
 
 def _elementwise(name: str, arity: int = 1) -> Callable[..., Value]:
@@ -161,19 +161,19 @@ def outer(x: Any, *more: Any) -> Any:
 
 
 def cross(x: Any) -> Any:
-    """`x[j]` at each pair `(i, j)` of the items of a top-level array."""
-    if isinstance(x, Record):
-        return map_fields(x, cross, axes_of(cross(index(x))))
-    value = Value(lift(x))
-    movement.only_axis(value.term, "cross")
-    return broadcast(outer(value), value)
+    """`x[j]` at each pair `(i, j)` of the items of an array, or of each of its lists."""
+    items = x if isinstance(x, Record) else Value(lift(x))
+    axes = _outside_tuples(axes_of(items))
+    if not axes:
+        raise refuse("cross takes an array or lists, not a scalar or a tuple")
+    return items._selected(selection.pairs(axes))
 
 
 def record(fields: Mapping[str, Any] | None = None, /, **more: Any) -> Record:
     """A record at each position of its fields' combined axes. A dict inside is a record too."""
     lifted = {name: _field(field) for name, field in {**(fields or {}), **more}.items()}
     axes = combine(*(_outside_tuples(axes_of(field)) for field in lifted.values()))
-    return _spread(Record("the record", (), list(lifted), lifted.__getitem__), axes)  # type: ignore[no-any-return]
+    return spread(Record("the record", (), list(lifted), lifted.__getitem__), axes)  # type: ignore[no-any-return]
 
 
 def _field(x: Any) -> Record | Value:
@@ -184,10 +184,3 @@ def _field(x: Any) -> Record | Value:
 
 def _outside_tuples(axes: Axes) -> Axes:
     return tuple(axis for axis in axes if not axis.slot_depth)
-
-
-def _spread(x: Record | Value, axes: Axes) -> Any:
-    axes = combine(axes, axes_of(x))
-    if isinstance(x, Record):
-        return map_fields(x, lambda field: _spread(field, axes), axes)
-    return Value(x.term.over(axes))

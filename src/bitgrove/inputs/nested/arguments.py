@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -23,7 +24,7 @@ from bitgrove.dataflow.schema import (
     Storage,
     spell,
 )
-from bitgrove.dataflow.time_units import numpy_unit
+from bitgrove.dataflow.time_units import from_python, numpy_unit
 from bitgrove.errors import ArgumentTypeError, InputError
 from bitgrove.inputs.columns import frame_view
 from bitgrove.inputs.columns.arrow import is_exported
@@ -63,6 +64,8 @@ class Arguments:
             return self._numpy(path, np.array(float(value)))
         if value is None:
             return Blank()
+        if isinstance(value, date | timedelta):
+            return self._python_time(path, value)
         if (record := as_record(value)) is not None:
             return self._record(path, record.items())
         if isinstance(value, list | tuple | range):
@@ -85,6 +88,13 @@ class Arguments:
             return self.add(path, value)
         except ArgumentTypeError as error:
             return Opaque(str(error))
+
+    def _python_time(self, path: Path, value: date | timedelta) -> Schema:
+        time, zone = from_python(value)
+        schema = self._numpy(path, np.asarray(time))
+        if zone and isinstance(schema, Scalar) and schema.time:
+            return replace(schema, time=replace(schema.time, zone=zone))
+        return schema
 
     def _container(self, path: Path, value: Any) -> Schema:
         classes = lineage(type(value))
