@@ -14,9 +14,6 @@ import argparse
 import math
 import time
 import tracemalloc
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import awkward as ak
 import numba
@@ -26,18 +23,9 @@ import pyarrow as pa
 import xgboost
 
 import bitgrove as bg
+from benchmarks import features
+from benchmarks.contest import Contest, one_core
 from benchmarks.timing import print_table, race
-
-one_core = bg.kernel(threads=1)
-
-
-@dataclass
-class Contest:
-    """Every contender gives a tuple of arrays, or of lists of numbers."""
-
-    size: str
-    kernel: Callable[[], tuple[Any, ...]]
-    peers: dict[str, Callable[[], tuple[Any, ...]]]
 
 
 def offsets(rng, count, mean):
@@ -57,7 +45,7 @@ def review(rng, scale):
     table = pa.table({"limit": rng.uniform(50, 400, len(txns)), "txns": txns})
     frame = pl.from_arrow(table)
 
-    def features():
+    def feature_rows():
         gross = pl.col("amount") * 1.2
         return (
             frame.lazy()
@@ -75,7 +63,7 @@ def review(rng, scale):
         )
 
     names = ["amount", "gap", "share"]
-    sample = features().head(50_000).select(names).to_numpy()
+    sample = feature_rows().head(50_000).select(names).to_numpy()
     odds = np.log(sample[:, 0]) + 3 * sample[:, 2] - np.nan_to_num(sample[:, 1]) / 60 - 4
     data = xgboost.DMatrix(sample, odds + rng.logistic(size=len(odds)) > 0, feature_names=names)
     booster = xgboost.train({"objective": "binary:logistic", "max_depth": 6, "eta": 0.1}, data, 300)
@@ -97,7 +85,7 @@ def review(rng, scale):
         return risk, action
 
     def with_polars():
-        rows = features()
+        rows = feature_rows()
         risk = booster.inplace_predict(rows.select(names).to_numpy(), validate_features=False)
         totals = (
             rows.with_columns(risk=risk)
@@ -243,7 +231,7 @@ def roll_up(rng, scale):
     )
 
 
-CONTESTS = {"review": review, "life": life, "tax": tax, "roll-up": roll_up}
+CONTESTS = {"review": review, "life": life, "tax": tax, "roll-up": roll_up, **features.CONTESTS}
 
 
 def flat(result):

@@ -13,6 +13,7 @@ import bitgrove as bg
 from tests.language.engines import assert_same, run
 
 PARTS = ("year", "month", "day", "hour", "minute", "second", "weekday", "dayofyear")
+IN_PANDAS = {"weekday": "day_of_week", "dayofyear": "day_of_year"}
 
 
 def parts(t):
@@ -22,7 +23,7 @@ def parts(t):
 def assert_parts_are_pandas(times, given=None):
     got = bg.kernel(parts)(times if given is None else given)
     for name in PARTS:
-        assert_same(np.asarray(got[name]), getattr(times.dt, name).to_numpy())
+        assert_same(np.asarray(got[name]), getattr(times.dt, IN_PANDAS.get(name, name)).to_numpy())
 
 
 @pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])

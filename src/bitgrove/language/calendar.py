@@ -7,15 +7,16 @@ import numpy as np
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.time_units import SECOND, TimeUnit
 from bitgrove.errors import ArgumentTypeError
-from bitgrove.language import times
+from bitgrove.language import time_zones, times
+from bitgrove.language.arithmetic import ELEMENTWISE
 from bitgrove.language.refusals import refuse
 from bitgrove.language.steps import GraphOperations
-from bitgrove.language.terms import Term, apply, cast, constant, select
-from bitgrove.language.time_zones import CYCLE, REPEATS_FROM, offsets_of
+from bitgrove.language.terms import FLOAT, Term, apply, cast, constant, select
 
 PARTS = ("year", "month", "day", "hour", "minute", "second", "weekday", "dayofyear")
 
 _DAY = 86_400
+_CLOCK = {"hour": (3600, 24), "minute": (60, 60), "second": (1, 60)}  # seconds in one, and how many
 
 
 def part_of(time: Term, name: str) -> Term:
@@ -27,62 +28,70 @@ def part_of(time: Term, name: str) -> Term:
             f".dt takes a date or a timestamp, not {time.unit or time.dtype}", ArgumentTypeError
         )
     seconds = _local(_seconds(time), time.unit.zone)
-    days = _by("floor_divide", seconds, _DAY)
+    days = _quotient(seconds, _DAY)
     if name in _CLOCK:
         length, period = _CLOCK[name]
-        found = _by("remainder", _by("floor_divide", seconds, length), period)
+        found = _remainder(_quotient(seconds, length), period)
     elif name == "weekday":
-        found = _by("remainder", _by("add", days, 3), 7)  # 1970 began on a Thursday
+        found = _remainder(_plus(days, 3), 7)  # 1970 began on a Thursday
     else:
-        found = _of_date(days, name)
+        found = _of_date(days)[name]
     return replace(cast(found, np.dtype(np.int32)), valid=time.valid)
 
 
-_CLOCK = {"hour": (3600, 24), "minute": (60, 60), "second": (1, 60)}
-
-
 def _seconds(time: Term) -> Term:
+    """As whole floats, which divide exactly and, unlike integers, a vector at a time."""
     one = Term(g.constant(1, g.INDEX), unit=TimeUnit(SECOND))
     counts, second = times.in_common_unit([time, one])
-    return cast(apply("floor_divide", counts.bare, second), g.INDEX)
+    return cast(apply("floor_divide", counts.bare, second), FLOAT)
 
 
 def _local(seconds: Term, zone: str | None) -> Term:
     if zone is None:
         return seconds
-    changes, offsets = offsets_of(zone)
+    changes, offsets = time_zones.offsets_of(zone)
     if not len(changes):
-        return _by("add", seconds, int(offsets[0]))
-    folded = _by(
-        "add", _by("remainder", _by("subtract", seconds, REPEATS_FROM), CYCLE), REPEATS_FROM
-    )
-    instant = select(_by("less", seconds, REPEATS_FROM), seconds, folded)
-    tables = GraphOperations(seconds.axes)
-    return apply(
-        "add", seconds, Term(tables.take(offsets, tables.search(changes, instant.node, "right")))
-    )
+        return _plus(seconds, int(offsets[0]))
+    elapsed, regular = _plus(seconds, -time_zones.FIRST), time_zones.REGULAR - time_zones.FIRST
+    folded = _plus(_remainder(_plus(elapsed, -regular), time_zones.CYCLE), regular)
+    elapsed = select(apply("less", elapsed, constant(regular)), elapsed, folded)
+    last = constant(len(changes) * time_zones.SPAN - 1)
+    elapsed = ELEMENTWISE["fmin"](ELEMENTWISE["fmax"](elapsed, constant(0)), last)
+    span, tables = _quotient(elapsed, time_zones.SPAN), GraphOperations(seconds.axes)
+    change = Term(tables.take(changes, span.node))
+    span = apply("add", span, apply("less_equal", change, _remainder(elapsed, time_zones.SPAN)))
+    return apply("add", seconds, Term(tables.take(offsets, span.node)))
 
 
-def _of_date(days: Term, name: str) -> Term:
-    months = _months(days)
-    if name == "year":
-        return _by("add", _by("floor_divide", months, 12), 1970)
-    if name == "month":
-        return _by("add", _by("remainder", months, 12), 1)
-    start = months if name == "day" else _by("multiply", _by("floor_divide", months, 12), 12)
-    return _by("add", apply("subtract", days, times.first_day(start)), 1)
+def _of_date(days: Term) -> dict[str, Term]:
+    """Years are counted from March, so that a leap day comes last, and in quarters of a day."""
+    quarters = _plus(_times(_plus(days, 719_468), 4), 3)  # from 1 March of year 0
+    centuries = _quotient(quarters, 146_097)
+    quarters = _plus(_times(_quotient(_remainder(quarters, 146_097), 4), 4), 3)
+    years, day = _quotient(quarters, 1461), _quotient(_remainder(quarters, 1461), 4)
+    fifths = _plus(_times(day, 5), 2)  # five months have 153 days
+    is_early = apply("greater_equal", day, constant(306))  # in January or February
+    leap_test = select(apply("equal", years, constant(0)), centuries, years)
+    is_leap = apply("equal", _remainder(leap_test, 4), constant(0))
+    return {
+        "year": apply("add", apply("add", _times(centuries, 100), years), is_early),
+        "month": _plus(_remainder(_plus(_quotient(fifths, 153), 2), 12), 1),
+        "day": _plus(_quotient(_remainder(fifths, 153), 5), 1),
+        "dayofyear": select(is_early, _plus(day, -305), apply("add", _plus(day, 60), is_leap)),
+    }
 
 
-def _months(days: Term) -> Term:
-    """The whole months since 1970. As in `first_day`, years run from March to a leap day."""
-    quarters = _by("add", _by("multiply", _by("add", days, 719_468), 4), 3)  # of days, from year 0
-    centuries = _by("floor_divide", quarters, 146_097)
-    quarters = _by("bitwise_or", _by("remainder", quarters, 146_097), 3)
-    years = apply("add", _by("multiply", centuries, 100), _by("floor_divide", quarters, 1461))
-    day = _by("floor_divide", _by("remainder", quarters, 1461), 4)
-    month = _by("floor_divide", _by("add", _by("multiply", day, 5), 2), 153)
-    return _by("subtract", apply("add", _by("multiply", years, 12), month), 1970 * 12 - 2)
+def _plus(term: Term, number: int) -> Term:
+    return apply("add", term, constant(number))
 
 
-def _by(name: str, term: Term, number: int) -> Term:
-    return apply(name, term, constant(number))
+def _times(term: Term, number: int) -> Term:
+    return apply("multiply", term, constant(number))
+
+
+def _quotient(term: Term, number: int) -> Term:
+    return apply("floor", apply("divide", term, constant(number)))
+
+
+def _remainder(term: Term, number: int) -> Term:
+    return apply("subtract", term, _times(_quotient(term, number), number))

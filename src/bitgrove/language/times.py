@@ -173,7 +173,7 @@ def _converted(time: Term, unit: TimeUnit, dtype: np.dtype[np.generic]) -> tuple
     counts, length, in_calendar = cast(time.bare, time.dtype), time.unit.length, constant(True)
     if time.unit.in_months and not unit.in_months:
         months, in_calendar = _multiplied(cast(counts, g.INDEX), length, _FARTHEST_MONTH)
-        counts, length = first_day(months), DAY
+        counts, length = _first_day(months), DAY
     factor = length // unit.length
     if dtype.kind == "f":
         scaled = terms.apply("multiply", cast(counts, FLOAT), constant(float(factor)))
@@ -194,7 +194,7 @@ def _multiplied(counts: Term, factor: int, limit: int) -> tuple[Term, Term]:
     return terms.apply("multiply", counts, constant(min(factor, limit))), fits
 
 
-def first_day(months: Term) -> Term:
+def _first_day(months: Term) -> Term:
     """The days from 1970 to the start of each month. Years run from March to a leap day."""
 
     def by(name: str, term: Term, number: int) -> Term:
