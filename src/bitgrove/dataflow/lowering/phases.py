@@ -60,14 +60,16 @@ def _workload(schedule: Schedule, phase: ScheduledPhase, traversals: Traversals)
     nodes = schedule.stored_by(phase)
     forests = {node: traversals[node] for node in nodes if isinstance(node, g.Score)}
     stored = {rows_of(node) for node in nodes}
-    stored |= {x.axes for x in nodes if isinstance(x, Listwise | Loop) and is_tiled(x)}
+    # A loop scores a tile's rows once for each step, so its steps must not shrink the tile.
+    listed = Listwise if forests else Listwise | Loop
+    stored |= {x.axes for x in nodes if isinstance(x, listed) and is_tiled(x)}
     streamed = schedule.streamed(x for node in phase.nodes for x in sources(node))
     looped = stored | {_rows(node.axes) for node in streamed if phase.root in node.axes}
     positions = _TILE
     if forests or any(isinstance(node, g.Staged) for node in phase.nodes):
         # Tiles must be whole blocks, however many outputs and columns each row has.
         block = max((each.layout.block_rows for each in forests.values()), default=_STAGED_ROWS)
-        widths = (axis.size or 1 for node in phase.nodes for axis in node.axes[1:])
+        widths = (x.size or 1 for n in phase.nodes if not isinstance(n, Loop) for x in n.axes[1:])
         positions = block * max(1, _TILE // (block * max(widths, default=1)))
         stored = set(map(_rows, stored))
         if any(axis.ragged for node in forests for axis in node.rows):
