@@ -30,7 +30,7 @@ def list_of(node: lists.Listwise, items: list[Any], *others: list[Any]) -> Seque
 
 
 def _windows(node: lists.Window, starts: list[int], items: list[Any]) -> Iterator[Any]:
-    """Items before the pivot merge from the right, and the others from the left."""
+    """A long window merges from the right before the pivot, and from the left after it."""
     summary, scalar = lists.SUMMARIES[node.summary], node.dtype.type
     empty, pivot = [scalar(x) for x in summary.empty(node.dtype)], 0
 
@@ -43,5 +43,8 @@ def _windows(node: lists.Window, starts: list[int], items: list[Any]) -> Iterato
     for k, start in enumerate(starts):
         start = min(max(start, 0), k)
         pivot = k if start > pivot else pivot
-        front = reduce(lambda tail, x: merge(x, tail), reversed(items[start:pivot]), empty)
-        yield merge(front, reduce(merge, items[pivot : k + 1], empty))[-1]
+        if k - start < lists.SHORT_WINDOW:
+            yield reduce(merge, items[start : k + 1], empty)[-1]
+        else:
+            front = reduce(lambda tail, x: merge(x, tail), reversed(items[start:pivot]), empty)
+            yield merge(front, reduce(merge, items[pivot : k + 1], empty))[-1]

@@ -97,6 +97,8 @@ class Scatter(g.Node):
         return g.AccessPattern(swept=(*self.operands[1].axes, self.axes[0]))
 
 
+SHORT_WINDOW = 8  # up to this many items are merged afresh for each window, from left to right
+
 Apply = Callable[..., Any]  # an elementwise function's name, and its operands
 
 

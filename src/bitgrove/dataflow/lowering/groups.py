@@ -91,17 +91,34 @@ def tally(one: OneList) -> None:
     b, memory = one.b, one.values.memory
     groups = memory.extent(one.node.axes[0])
     counts = _filled(b, groups, 0)
-    with b.loop(0, one.count, name="row") as row, memory.scope():
+    with b.when(_is_grouped(one)), memory.scope():
+        # An increment would wait for the row before it. A store of where the run ends does not.
+        ends = _filled(b, groups + 1, 0)
+        with b.loop(0, one.count, name="row") as row, memory.scope():
+            ends[_group_of(one, row, groups) + 1] = (row + 1).to(I32)
+        with b.loop(0, groups, name="group", parallel=True) as group:
+            counts[group] = (ends[group + 1] - ends[group]).max(0)
+    with b.otherwise(), b.loop(0, one.count, name="row") as row, memory.scope():
         counts[_group_of(one, row, groups)] += 1
     one.store_all(counts, groups)
 
 
 def members(one: OneList) -> None:
-    """A counting sort. Its checks make sure that each row is listed once, whatever the lengths."""
+    """Rows that are already grouped stay in place."""
     b, memory, (outer, inner) = one.b, one.values.memory, one.node.axes
     groups, out = memory.extent(outer), memory.view(one.node, b.const(0))
     complaint = f"{one.node.line}: the groups do not match their rows"
     b.check(memory.offset(inner, groups) == one.count, complaint)
+    with b.when(_is_grouped(one)), b.loop(0, one.count, name="row", parallel=True) as row:
+        out[row] = row.to(I32)
+    with b.otherwise(), memory.scope():
+        _counting_sort(one, out, complaint)
+
+
+def _counting_sort(one: OneList, out: Array, complaint: str) -> None:
+    """Its checks make sure that each row is listed once, whatever the lengths."""
+    b, memory, (outer, inner) = one.b, one.values.memory, one.node.axes
+    groups = memory.extent(outer)
     ends = b.scratch("ends", I32, groups)
     with b.loop(0, groups, name="group", parallel=True) as group:
         ends[group] = memory.offset(inner, group).to(I32)
@@ -112,6 +129,15 @@ def members(one: OneList) -> None:
         out[at], ends[group] = row.to(I32), at + 1
     with b.loop(0, groups, name="group", parallel=True) as group:
         b.check(ends[group].to(I64) == memory.offset(inner, group + 1), complaint)
+
+
+def _is_grouped(one: OneList) -> Expr:
+    """Groups are numbered in order of appearance, so grouped rows have ascending numbers."""
+    b, numbers = one.b, one.node.operand
+    fall = b.variable(b.const(0, I32), "fall")
+    with b.loop(1, one.count, name="row", parallel=True) as row, one.values.memory.scope():
+        fall.value = fall.value.max(one.item(numbers, row - 1) - one.item(numbers, row))
+    return fall.value == 0
 
 
 def _group_of(one: OneList, row: Expr, groups: Expr) -> Expr:

@@ -21,10 +21,16 @@ class OneList:
         cursor = Cursor(self.bounds[0] + k, *self.bounds)
         return self.values(node, {**self.point, self.node.axis: cursor})
 
-    def copies(self) -> list[Array]:
-        """The operands' items, in scratch."""
+    def copies(self, margin: int = 0) -> list[Array]:
+        """The operands' items, in scratch, with `margin` zeros before the first."""
         operands, axis = self.node.operands, self.node.axis
-        arrays = [self.b.scratch("items", machine_type(x.dtype), self.count) for x in operands]
+        size = self.count + margin
+        arrays = [self.b.scratch("items", machine_type(x.dtype), size) for x in operands]
+        if margin:
+            with self.b.loop(0, margin, parallel=True) as k:
+                for array in arrays:
+                    array[k] = 0
+            arrays = [array.view(margin) for array in arrays]
 
         def put(point: Point) -> None:
             for array, value in zip(arrays, self.values.many(operands, point), strict=True):
