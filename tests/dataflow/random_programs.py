@@ -74,7 +74,7 @@ def _centred(x):
     return x - _fragment(x=x, y=1)["same"].mean()
 
 
-def random_function(seed, steps=14):
+def random_function(seed, steps=14, on_lists=False):
     def function(table, flat, grid, scalar):
         rng, lines = random.Random(seed), table.orders.lines
         pools = [[table.a, flat, table.orders.b, lines.c, lines.d, table.name < "y"], [grid, grid]]
@@ -85,7 +85,7 @@ def random_function(seed, steps=14):
 
         while len(made) < steps:
             with suppress(Error):  # the operands did not suit the operation
-                made.append(_step(rng, pick))
+                made.append((_list_step if on_lists and rng.random() < 0.6 else _step)(rng, pick))
                 pool.append(made[-1])
         return (*made[-3:], rng.choice(made))
 
@@ -122,11 +122,48 @@ def _step(rng, pick):
             lambda: bg.stack([x, other, 2]),
             lambda: bg.max([x, other]),
             lambda: bg.stack([other, x])[..., 1],
-            lambda: bg.cross(x) * x,
+            lambda: bg.cross(x) * x if x.ndim == 1 else x,
             lambda: bg.outer(x) + other,
             lambda: _fragment(x=x, y=pick())[rng.choice(["same", "other"])],
             lambda: _centred(x=x),
             lambda: _MODEL.predict([x, other, pick()]),
             lambda: bg.broadcast(other, x) * 2,
+        ]
+    )()
+
+
+def _list_step(rng, pick):
+    x, other, descending = pick(), pick(), rng.random() < 0.5
+    axis = rng.choice([-1, -1, -1, *range(x.ndim)])
+
+    def one_of(names):
+        return getattr(x, rng.choice(names.split()))
+
+    def rolling(**by):
+        summary = rng.choice(["sum", "mean", "min", "max", "std", "count"])
+        return getattr(x, f"rolling_{summary}")(rng.choice([1, 3, 9, 20]), **by, axis=axis)
+
+    def grouped():
+        groups = bg.group_by({"x": x}, other.astype("int16") % 3)
+        return rng.choice([bg.ungroup, lambda x: x])(_list_step(rng, lambda: groups.x))
+
+    step = rng.choice([np.add, np.maximum, lambda *both: _MODEL.predict([*both, 1])])
+
+    return rng.choice(
+        [
+            lambda: one_of("cumsum cumprod cummin cummax forward_fill")(axis),
+            lambda: one_of("std var median argmin argmax")(axis),
+            lambda: one_of("sort argsort rank")(axis=axis, descending=descending),
+            lambda: x.diff(rng.choice([1, 2]), axis) + x.ewm_mean(0.25, axis=axis),
+            lambda: x.quantile(0.3, axis, where=other > 1),
+            rolling,
+            lambda: rolling(by=bg.index(x, axis) * 2 // 3),
+            lambda: x.top_k(2, by=other),
+            lambda: bg.cross(x) * x,
+            lambda: x.filter(other > 2),
+            lambda: x[..., rng.choice([slice(1, None), slice(None, -1), slice(None, None, -2)])],
+            lambda: bg.iterate(lambda state: state / 2 + other, x * 1.0, rng.choice([0, 3])),
+            lambda: bg.scan(step, 0.0, x, axis),
+            *[grouped] * 3,
         ]
     )()

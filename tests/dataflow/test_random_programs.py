@@ -39,3 +39,12 @@ def test_they_agree_with_one_pass_off(name):
 @pytest.mark.parametrize("seed", range(2000, 2006))
 def test_they_agree_with_every_pass_off(seed):
     agree(seed, {f"{name}.enabled": False for name in OPTIONAL})
+
+
+@pytest.mark.parametrize("seed", range(4000, 4000 + SEEDS))
+def test_they_agree_on_groups_windows_order_and_loops(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(phases, "_TILE", 3)
+        monkeypatch.setattr(host, "_GRAIN", 2)
+    function = random_function(seed, steps=6, on_lists=True)
+    native(bg.kernel(function, threads=1 + seed % 3), **random_data(seed))

@@ -179,6 +179,24 @@ def test_a_lookup_that_only_items_need_is_not_made_in_an_empty_list():
     assert got == ([[0, 1, 2], [], [0], [0, 1]], [-12, 0, -4, -13])
 
 
+def test_pairs_within_pairs():
+    def ranks(x):
+        gaps = abs(bg.cross(x) - x)
+        return (bg.cross(gaps) < gaps).sum()
+
+    assert run(ranks, [0, 1, 5]) == [[0, 1, 2], [1, 0, 2], [2, 1, 0]]
+
+
+def test_a_null_keeps_its_slot_beside_a_tuple():
+    def nested(x, y):
+        return bg.stack([x, bg.stack([y, 2 * y, 3 * y])])
+
+    assert run(nested, [None, 7], [1, 2]) == [
+        [[None, None, None], [1, 2, 3]],
+        [[7, 7, 7], [2, 4, 6]],
+    ]
+
+
 def test_tuples_are_an_innermost_axis():
     def tuples(x, k):
         pair = bg.stack([x, x * 10])

@@ -51,7 +51,7 @@ class Axis:
     @property
     def source(self) -> Axis:
         """The axis whose extent this one has."""
-        return self._source.resolved if self._source else self
+        return self._source.resolved.source if self._source else self
 
     @property
     def origin(self) -> Axes:

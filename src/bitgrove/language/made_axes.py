@@ -6,6 +6,7 @@ from dataclasses import replace
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis
 from bitgrove.dataflow.lists import Lengths
+from bitgrove.language.refusals import here
 
 
 class MadeAxis(Axis):
@@ -18,6 +19,7 @@ class MadeAxis(Axis):
         offsets = g.INDEX if ragged else None
         super().__init__(name, size=size, offsets=offsets, outer=outer, origin=origin)
         self.lengths = g.broadcast(lengths, outer) if ragged else lengths
+        self.line = here()
         self.codes: g.Node | None = None  # on an axis of groups, the group of each row
         self.members: g.Node | None = None  # on the axis inside that, the row of each item
 
@@ -52,7 +54,8 @@ def lengths_for(outputs: Iterable[g.Node]) -> list[Lengths]:
         for axis in dict.fromkeys(_axes_in(roots)):
             if isinstance(axis, MadeAxis) and axis.computed and axis not in found:
                 visit([axis.lengths])
-                found[axis] = Lengths(g.INDEX, axis.lengths.axes, (axis.lengths,), axis=axis)
+                lengths = axis.lengths
+                found[axis] = Lengths(g.INDEX, lengths.axes, (lengths,), axis=axis, line=axis.line)
 
     visit(outputs)
     return list(found.values())

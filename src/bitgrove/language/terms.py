@@ -301,8 +301,12 @@ def stack(items: Sequence[Term]) -> Term:
     items = alike(items)
     axes = combine(*(item.axes for item in items))
     axis = slots(len(items), 1 + max((each.slot_depth for each in axes), default=0))
-    nodes = tuple(item.node for item in items)
-    node = g.Stack(nodes[0].dtype, combine(axes, (axis,)), nodes, axis=axis, line=here())
+
+    def stacked(parts: Sequence[Term]) -> g.Node:
+        nodes = tuple(part.node for part in parts)
+        along = combine(*(node.axes for node in nodes), (axis,))
+        return g.Stack(nodes[0].dtype, along, nodes, axis=axis, line=here())
+
     if any(item.valid for item in items):
-        return Term(node, (stack([item.is_valid for item in items]).node,))
-    return Term(node)
+        return Term(stacked(items), (stacked([item.is_valid for item in items]),))
+    return Term(stacked(items))

@@ -19,6 +19,7 @@ from tests.language.engines import plain
 from tests.language.test_cases import CASES, assert_matches
 from tests.models import random_model, trained_model
 from tests.targets.cuda.tensors import CupyArray, TorchTensor, libraries
+from tests.targets.programs import CPU_ONLY
 
 
 def on_both(function, **arguments):
@@ -152,3 +153,20 @@ def test_tensors_go_in_and_out_on_their_stream(fake, monkeypatch, kind):
     assert got["same"].host.ctypes.data != got["twice"].host.ctypes.data
     assert {launch["stream"] for launch in fake.launches} == {stream}
     assert not fake.calls("cuMemcpyHtoDAsync")
+
+
+def test_scans_statistics_and_loops_run_within_rows(gpu):
+    def features(customers):
+        x = customers.txns.amount
+        grown = bg.iterate(lambda state: state * 1.5 + 1, customers.limit, 7)
+        return x.cumsum(), x.cummax(), x.ewm_mean(alpha=0.3), x.diff(), x.std(), x.argmax(), grown
+
+    assert_near(*map(plain, on_both(features, customers=customers())))
+
+
+@pytest.mark.parametrize(("function", "name"), CPU_ONLY)
+def test_what_needs_a_whole_list_is_refused_by_name(gpu, function, name):
+    with pytest.raises(
+        bg.Error, match=rf'programs.py:\d+: .* cannot run [^;]*{name}.*target="cpu"'
+    ):
+        bg.kernel(function, target="cuda")(np.arange(48).reshape(6, 8))

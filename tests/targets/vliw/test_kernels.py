@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import bitgrove as bg
+from tests.targets.programs import CPU_ONLY
 
 RNG = np.random.default_rng(0)
 
@@ -41,6 +42,22 @@ def test_kernels(function, dtype):
 def test_matrices_scalars_and_strides():
     x = RNG.integers(-99, 99, (6, 16), np.int32)
     assert_as_on_the_cpu(lambda x, k: {"rows": (x * k).sum(), "all": x + k}, x=x[::-1, ::2], k=3)
+
+
+def test_loops_in_registers():
+    def looped(x):
+        doubled = bg.iterate(lambda state: state * 2 + 1, x, 5)
+        return {"doubled": doubled, "running": x.cumsum(), "most": x.cummax(axis=0)}
+
+    assert_as_on_the_cpu(looped, x=RNG.integers(-99, 99, (6, 8)))
+
+
+@pytest.mark.parametrize(("function", "name"), CPU_ONLY)
+def test_what_needs_a_whole_list_is_refused_by_name(function, name):
+    with pytest.raises(
+        bg.Error, match=rf'programs.py:\d+: .* cannot run [^;]*{name}.*target="cpu"'
+    ):
+        bg.kernel(function, target="vliw")(RNG.integers(0, 9, (6, 8)))
 
 
 def test_explain_shows_the_program_of_the_latest_call():
