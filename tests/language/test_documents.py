@@ -9,6 +9,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 PRINTED = {
+    "cards": " alerts",
+    "ranking": "boots: documents [",
     "life": "........\n..#.....\n...#....\n.###....\n",
     "tax": "120,000 owes 36,000 at a marginal 40%",
     "roll_up": "{'name': 'south', 'spent': 0.0, 'largest': None, 'tier': 'plain'}",
@@ -25,7 +27,8 @@ def test_an_example_runs(name, capsys):
     assert PRINTED[name] in capsys.readouterr().out
 
 
-def test_the_manual_is_true():
-    path = str(ROOT / "docs/language.md")
+@pytest.mark.parametrize("page", ["language.md", "language-reference.md"])
+def test_the_manual_is_true(page):
+    path = str(ROOT / "docs" / page)
     failed, attempted = doctest.testfile(path, module_relative=False, optionflags=doctest.ELLIPSIS)
     assert (failed, attempted > 10) == (0, True)
