@@ -1,6 +1,7 @@
 """Each pass fires on a program that a user might write, and changes no answer."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import bitgrove as bg
@@ -13,7 +14,8 @@ from bitgrove.loops.verifier import MalformedError
 from bitgrove.targets.passes import DATAFLOW_PASSES
 from tests.language.engines import assert_same, functions_of, native
 
-ORDERS = [{"rate": 0.5, "price": [1.0, 2.0]}, {"rate": 0.25, "price": [4.0]}]
+# In Arrow, since the fields of dicts may always be null, which adds nodes.
+ORDERS = pa.array([{"rate": 0.5, "price": [1.0, 2.0]}, {"rate": 0.25, "price": [4.0]}])
 GRID = np.arange(12.0).reshape(3, 4)
 
 

@@ -278,7 +278,7 @@ def test_a_kernel_reads_a_frame_as_the_method_does():
 @pytest.mark.parametrize("train", [partial(fit, "xgboost"), partial(catboost, cat_features=[0])])
 def test_binding_twice_builds_equal_coders(train):
     trained = bg.compile(train(pd.DataFrame({"town": pd.Categorical(SHOP.astype(str))}), Y)).trained
-    town = stand_in(Scalar(LABEL), ("town",), ())
+    town = stand_in(Scalar(LABEL), ("town",), (), {})
     columns = [bind_values(trained, [town]).columns[0].node for _ in range(2)]
     first, second = (node for node in g.walk(columns) if isinstance(node, g.Recode))
     assert len({first.key, second.key}) == 1

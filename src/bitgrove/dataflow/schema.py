@@ -37,12 +37,13 @@ class Storage(StrEnum):
 
 
 class Provenance(NamedTuple):
-    """What a column was in its own library. Only a model that is given the column minds."""
+    """What a column was in its own library. The code that reads it does not mind."""
 
     categorical: bool = False
     has_own_codes: bool = False  # whether the codes of its categories mean the same in every table
     dtype: str = ""  # in which scikit-learn computes with it, if not as it is read
     nulls: tuple[str, ...] = ("None",)  # what its nulls were: "None", "NaN" or both
+    is_plain: bool = False  # a field of one of Python's own records
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,10 @@ class Binder:
                 return find_columns(wanted, names, loosely if is_loose else str)
         return self._in_order(names, kept)
 
+    def goes_by_name(self, names: Sequence[Any]) -> bool:
+        """Whether `locate` would find the same columns in any order, and among any others."""
+        return bool(self.names and self._names_to_find([*map(self._as_stored, names)]))
+
     def check_width(self, width: int) -> None:
         if width < self.width or (width > self.width and not self.rules.ignores_last_columns):
             raise InputError(f"the model takes {self.width} columns, but the table has {width}")

@@ -246,7 +246,7 @@ class BoundPiece:
 
     def _read(self, plan: g.AccessPlan) -> ColumnBuffer:
         if plan.validity:
-            return self.segment.validity(plan.path)
+            return self.segment.validity(plan.path, plan.scalar)
         return self.segment.column(plan.path, plan.scalar, self.call.vocabulary)
 
     def _holding(self, axes: Axes) -> "BoundPiece":

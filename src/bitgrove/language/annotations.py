@@ -1,7 +1,9 @@
 """Annotations, which give an argument's schema before there is any data."""
 
+import types
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass, replace
 from typing import Any
 
@@ -10,8 +12,10 @@ import numpy as np
 from bitgrove.dataflow import schema as s
 from bitgrove.dataflow.schema import ITEM, LABEL, Path, Storage, describe, spell
 from bitgrove.errors import ArgumentTypeError, InputError
+from bitgrove.inputs.columns.python_frames import as_record
 from bitgrove.inputs.nested import arrow
 from bitgrove.inputs.nested.arguments import PYTHON_SCALARS, Arguments
+from bitgrove.language.variants import as_field
 
 _OFFSETS = np.dtype(np.int32)
 _HOLDS: dict[type, str] = {int: "iuf", float: "f"}  # the kinds of dtype for a Python number
@@ -49,12 +53,36 @@ def declared(annotation: Any, depth: int = 0) -> s.Schema | None:
     return s.Scalar(scalar.dtype) if depth else scalar
 
 
+def expected(annotation: Any, depth: int = 0) -> s.Schema:
+    """What the fields of Python's records are meant to hold. Unlike a schema, it binds nobody."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        parts = (float,) if {*parts} - {types.NoneType} == {int, float} else parts
+        only, *others = (part for part in parts if part is not types.NoneType)
+        return s.Blank() if others else expected(only, depth)
+    if origin is list and parts:
+        return s.Array(expected(parts[0], depth + 1))
+    if isinstance(annotation, type) and hasattr(annotation, "model_fields"):  # Pydantic's
+        annotation = {name: field.annotation for name, field in annotation.model_fields.items()}
+    elif (
+        typing.is_typeddict(annotation) or is_dataclass(annotation) or hasattr(annotation, "_make")
+    ):
+        with suppress(NameError):
+            annotation = typing.get_type_hints(annotation)
+    if isinstance(annotation, Mapping):
+        return s.Record(tuple((name, expected(x, depth)) for name, x in annotation.items()))
+    scalar = None if is_dataclass(annotation) else declared(annotation)
+    if not isinstance(scalar, s.Scalar):
+        return s.Blank()
+    return as_field(arrow.schema_of(arrow.type_of(scalar), []) if depth else scalar)
+
+
 def add_declared(arguments: Arguments, path: Path, value: Any, schema: s.Schema) -> s.Schema:
     """Plain Python data takes the declared types. Other data must already have them."""
-    if isinstance(schema, s.Record) and isinstance(value, Mapping):
-        for name in dict(schema.fields).keys() - value.keys():
+    if isinstance(schema, s.Record) and (record := as_record(value)) is not None:
+        for name in dict(schema.fields).keys() - record.keys():
             raise InputError(f"{spell(path)} lacks the field {name!r} of its annotation")
-        fields = ((k, add_declared(arguments, (*path, k), value[k], f)) for k, f in schema.fields)
+        fields = ((k, add_declared(arguments, (*path, k), record[k], f)) for k, f in schema.fields)
         return s.Record(tuple(fields))
     if isinstance(schema, s.Array) and isinstance(value, list | tuple | range):
         value = _converted(value, schema, path)

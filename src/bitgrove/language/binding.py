@@ -10,7 +10,7 @@ import numpy as np
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, Axis, show
 from bitgrove.dataflow.schema import CODE, CODES, DIGITS, LABEL, DType, Provenance, Scalar, Storage
-from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
+from bitgrove.errors import InputError, UnsupportedError
 from bitgrove.forest.preprocessing.coders import TextHash
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.inputs.binder import Binder, Route
@@ -18,8 +18,9 @@ from bitgrove.inputs.coders import REFUSED, ColumnCoder, OwnCodes, OwnValues, Pr
 from bitgrove.inputs.columns.base import Description, Family, Holds
 from bitgrove.language.alignment import combine
 from bitgrove.language.by_value import coded_by_value
-from bitgrove.language.refusals import FieldError, here, refuse
+from bitgrove.language.refusals import FieldError, KindError, here, refuse
 from bitgrove.language.terms import FLOAT, Term, apply, cast, constant, fill_null, recode, select
+from bitgrove.language.usage import unnoticed
 from bitgrove.language.values import Record, Value, fields_of, lift
 
 _SINGLE: DType = np.dtype(np.float32)
@@ -48,7 +49,7 @@ def bind_values(trained: TrainedModel, features: Any) -> BoundValues:
     try:
         coders = binder.coders({k: _describe(binder, k, x) for k, x in given.items()}, family)
     except InputError as error:
-        raise refuse(str(error), _KindError) from None
+        raise refuse(str(error), KindError) from None
     columns, requirements = [_number(constant(None))] * binder.width, []
     dtypes = [FLOAT] * binder.width
     for feature, x in given.items():
@@ -64,10 +65,6 @@ def bind_values(trained: TrainedModel, features: Any) -> BoundValues:
         return BoundValues(rows, columns, requirements, dtypes)
     dtype = _common_type(trained, columns)
     return BoundValues(rows, [cast(column, dtype) for column in columns], requirements)
-
-
-class _KindError(InputError, ArgumentTypeError):
-    """A value is not of the kind that its feature takes."""
 
 
 def _check_column_axis(trained: TrainedModel, matrix: Term) -> None:
@@ -96,6 +93,7 @@ def _locate(binder: Binder, features: Any) -> dict[int, Term]:
             raise refuse(f"the model takes {count}; give each, in order")
         return {feature: lift(features[feature]) for feature in binder.needed}
     names = fields_of(features) if isinstance(features, Record) else list(features)
+    names = unnoticed(names) if binder.goes_by_name(unnoticed(names)) else list(names)
     try:
         positions = binder.locate(names)
     except InputError as error:
@@ -145,7 +143,7 @@ def _coded(x: Term, coder: ColumnCoder, name: str) -> tuple[Term, list[tuple[g.N
     if isinstance(coder, OwnValues) and x.dtype != LABEL:
         return _number(x), []
     if isinstance(coder, OwnValues) and not coder.parses:
-        raise refuse(f"{name} holds text, where the model expects numbers", _KindError)
+        raise refuse(f"{name} holds text, where the model expects numbers", KindError)
     if isinstance(coder, Preprocessed) and isinstance(coder.coder, TextHash):
         x = _as_text(x, name)
     codes = recode(x.bare, coder, FLOAT) if x.dtype == LABEL else coded_by_value(x.bare, coder)
@@ -166,7 +164,7 @@ def _as_text(x: Term, name: str) -> Term:
     if x.dtype == LABEL:
         return x
     if x.dtype.kind == "f" or x.unit:
-        raise refuse(f"{name} is categorical, and must hold text or integers", _KindError)
+        raise refuse(f"{name} is categorical, and must hold text or integers", KindError)
     if x.literal is not None:
         return constant(str(int(x.literal)))
     if not isinstance(_source(x.node), g.Input):

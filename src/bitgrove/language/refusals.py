@@ -10,11 +10,15 @@ from typing import TypeVar
 import numpy as np
 
 from bitgrove import errors
-from bitgrove.errors import Error, InputError
+from bitgrove.errors import ArgumentTypeError, Error, InputError
 
 T = TypeVar("T")
 
 _NOT_THE_USERS = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (errors, np))
+
+
+class KindError(InputError, ArgumentTypeError):
+    """A value is not of the kind that is needed."""
 
 
 class FieldError(InputError, AttributeError, KeyError):

@@ -15,7 +15,7 @@ from bitgrove.language.alignment import combine
 from bitgrove.language.made_axes import MadeAxis
 from bitgrove.language.reductions import reduce
 from bitgrove.language.refusals import here, refuse
-from bitgrove.language.terms import Term, apply, cast, constant, select, truth
+from bitgrove.language.terms import Term, apply, cast, checked, constant, select, truth
 
 _FARTHEST = 1 << 48  # of a slice's bound or step, so that positions cannot overflow
 
@@ -148,6 +148,8 @@ def first_items(count: Term, source: Axes) -> Axes:
 def _bound(bound: Term | None, source: Axes) -> Term | None:
     if bound is None:
         return None
+    if bound.valid and not bound.axes:  # as any field of a request may be
+        bound = checked(bound.bare, bound.is_valid, "a slice's bound is null")
     if bound.dtype.kind not in "iu" or bound.valid:
         raise refuse("a slice's bounds must be integers that are never null", ArgumentTypeError)
     if not set(combine(source[:-1], bound.axes)) <= set(resolve(source[:-1])):

@@ -16,15 +16,24 @@ from bitgrove.forest.trained import Method
 from bitgrove.language.imports import Absent
 from bitgrove.language.loops import require_outside_loops
 from bitgrove.language.made_axes import lengths_for
-from bitgrove.language.refusals import refuse
+from bitgrove.language.refusals import KindError, refuse
 from bitgrove.language.terms import FLOAT, Term, constant, fill_null
 from bitgrove.language.unknown import Unknown
+from bitgrove.language.usage import FieldNames, Usage
 from bitgrove.language.values import Record, Value, axes_of, fields_of, lift, spread
 
 
-def trace(name: str, function: Callable[..., Any], schemas: Mapping[str, s.Schema]) -> g.Graph:
-    """`function` takes a mapping of the arguments."""
-    returned = function({key: stand_in(schema, (key,), ()) for key, schema in schemas.items()})
+def trace(
+    name: str,
+    function: Callable[..., Any],
+    schemas: Mapping[str, s.Schema],
+    usage: Usage | None = None,
+) -> g.Graph:
+    """`function` takes a mapping of the arguments. `usage` learns what it asks of their records."""
+    usage = {} if usage is None else usage
+    returned = function(
+        {key: stand_in(schema, (key,), (), usage) for key, schema in schemas.items()}
+    )
     if returned is None:
         raise refuse(f"{name} returns nothing; return a value or a dict of them", ArgumentTypeError)
     collector = _Collector()
@@ -42,23 +51,25 @@ class Answer(NamedTuple):
     method: Method
 
 
-def stand_in(schema: s.Schema, path: Path, axes: Axes) -> Value | Record:
+def stand_in(schema: s.Schema, path: Path, axes: Axes, usage: Usage) -> Value | Record:
     match schema:
         case s.Array(item, size, offsets):
             axis = Axis(spell(path), path=path, size=size, offsets=offsets, outer=axes)
-            return stand_in(item, (*path, ITEM), (*axes, axis))
+            return stand_in(item, (*path, ITEM), (*axes, axis), usage)
         case s.Record(fields):
             title, schemas = spell(path).removesuffix("[]"), dict(fields)
+            names = usage.setdefault(path, FieldNames(list(schemas)))
             return Record(
-                title, axes, list(schemas), lambda k: stand_in(schemas[k], (*path, k), axes)
+                title, axes, names, lambda k: stand_in(schemas[k], (*path, k), axes, usage)
             )
         case s.Scalar():
             node = g.Input(schema.dtype, axes, plan=g.AccessPlan(path, schema), along=axes)
-            bitmap = g.AccessPlan(path, s.Scalar(g.BOOL, Storage.BITS), validity=True)
+            storage = Storage.REGISTER if schema.storage is Storage.REGISTER else Storage.BITS
+            bitmap = g.AccessPlan(path, s.Scalar(g.BOOL, storage), validity=True)
             valid = (g.Input(g.BOOL, axes, plan=bitmap, along=axes),) if schema.nullable else ()
             return Value(Term(node, valid, schema.weak, unit=schema.time))
         case s.Opaque(description):
-            raise refuse(f"cannot read {spell(path)}: {description}", ArgumentTypeError)
+            raise refuse(f"cannot read {spell(path)}: {description}", KindError)
     return _unknown(path, axes)
 
 

@@ -366,6 +366,17 @@ class Record:
     def __len__(self) -> int:
         raise refuse(f"the length of {self._title} is written bg.size(x)", ArgumentTypeError)
 
+    def _as_operand(self, *_: Any) -> Any:
+        """Raises, as when a request has a dict in place of a number."""
+        return lift(self)
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _as_operand
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = (
+        _as_operand
+    )
+    __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __xor__ = _as_operand
+    __neg__ = __abs__ = __invert__ = _as_operand
+
     def _lift(self, x: Any) -> Term:
         if x is self:
             raise refuse(

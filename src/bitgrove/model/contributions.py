@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from bitgrove.errors import InputError, OptionError, ScratchMemoryError, UnsupportedError
 from bitgrove.forest.trained import Method, TrainedModel
+from bitgrove.inputs.columns.python_frames import snapshot
 from bitgrove.language.explanations import explaining_method, features_method
 from bitgrove.language.models import call_method
 from bitgrove.language.values import is_traced
@@ -66,19 +67,18 @@ class Explainers:
 
 def answer(compiled: CompiledMethod, X: Any) -> Any:
     context, method = compiled.context, compiled.method
-    if is_traced(X):
+    if (values := compiled.fast(X, ARENA.start)) is not None:
+        return values
+    if is_traced(X := snapshot(X)):
         if len(method.row_shape) > 2:
             raise UnsupportedError("interactions of several outputs cannot be used in a kernel")
         return call_method(context.trained, method, X)
-    if (values := compiled.fast(X, ARENA.start)) is not None:
-        return values
-    table, is_matrix = context.bind(X), type(X) is np.ndarray and not context.trained.python_steps
     try:
-        return compiled.answer(table, matrix=X if is_matrix else None)
+        return compiled.read_and_answer(X)
     except ScratchMemoryError:
         raise
     except MemoryError:
-        size = table.rows * method.link.width * method.dtype.itemsize
+        size = context.bind(X).rows * method.link.width * method.dtype.itemsize
         raise ScratchMemoryError(
             f"the result would take {size / 1e9:,.1f} GB, which is more memory than the system "
             "gives; explain fewer rows at a time"

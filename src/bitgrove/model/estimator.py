@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from bitgrove.errors import OptionError
 from bitgrove.forest.python_steps import PythonSteps
 from bitgrove.forest.trained import TrainedModel
+from bitgrove.inputs.columns.python_frames import as_record
 from bitgrove.inputs.datasets import is_dataset, open_dataset
 from bitgrove.language.models import trace_method
 from bitgrove.model.calls import LibraryCalls, logarithm
@@ -163,6 +164,29 @@ class Model(FrozenEstimator):
             self._table(X), None, "feature", "float32", True
         )
         return values
+
+    def warm_up(self, example: Rows, *methods: str) -> None:
+        """Compiles all that tables like `example` need, whatever their number of rows.
+
+        A record stands for lists of such records too. `methods` are names such as "predict_proba"
+        and "contributions"; by default, all that the source predicts with.
+        """
+        known = self._methods.keys() | {"contributions"}
+        for name in {*map(str, methods)} - known:
+            raise OptionError(f"cannot warm up {name!r}; use {', '.join(sorted(known))}")
+        examples = [example]
+        record = as_record(example)
+        if record and all(x is None or np.isscalar(x) for x in record.values()):
+            examples.append([example])
+        elif isinstance(example, list) and example and as_record(example[0]) is not None:
+            examples.append(example[0])
+        for name in methods or self._methods.keys() - {"predict_raw"}:
+            compiled = self._methods.get(name) or self._calls.explainers.compiled(
+                None, "feature", np.float32
+            )
+            for X in examples:
+                getattr(self, name)(X)
+                compiled.prepare_every_size(self._table(X))
 
     def _table(self, X: Rows) -> Any:
         return open_dataset(X, self.trained).table

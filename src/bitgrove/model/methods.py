@@ -3,24 +3,28 @@
 Nothing here refers back to its owner, so a model that is dropped frees its tables at once.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgrove.dataflow.results import Output
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import Method, TrainedModel
 from bitgrove.inputs.binder import Binder
 from bitgrove.inputs.call import BoundCall, TableSchema
+from bitgrove.inputs.columns.cells import cells_of
+from bitgrove.inputs.columns.python_frames import snapshot
+from bitgrove.inputs.requests import form_of, frame_form
 from bitgrove.inputs.tables import BoundTable
 from bitgrove.language.models import TABLE, call_model, trace_method
 from bitgrove.language.values import is_traced
 from bitgrove.program.compiled import Compiled, new_arguments
+from bitgrove.program.results import finisher
+from bitgrove.runtime.arena import ARENA
+from bitgrove.runtime.forms import RequestForm
 from bitgrove.runtime.toolchain import LOCK
-from bitgrove.targets.target import FAST_ROWS, FastCall, Target
-from bitgrove.traversal.sources.matrix import MatrixSource
+from bitgrove.targets.target import FAST_ROWS, FastCall, Offer, Target
 
 _MOST_KERNELS = 64  # columns of requests can mix their types in endless ways
 
@@ -59,33 +63,48 @@ class ModelContext:
 class CompiledMethod:
     def __init__(self, context: ModelContext, name: str, method: Method) -> None:
         self.context, self.name, self.method = context, name, method
-        # Answers small arrays of the kinds seen so far, and gives None for anything else.
+        # Answers arrays and requests of the forms seen so far, and gives None for anything else.
         self.fast: Callable[[Any, int], NDArray[Any] | None] = _decline
-        self._fast_call: FastCall | None = None
+        self._fast_calls: dict[Hashable, FastCall | None] = {}  # by a frame's layout, or None
         self._kernels: dict[object, Compiled] = {}
 
     def __call__(self, X: Any) -> Any:
-        if type(X) is not np.ndarray and is_traced(X):
+        if type(X) is not np.ndarray and is_traced(X := snapshot(X)):
             return call_model(self.context.trained, self.name, X)
-        is_matrix = type(X) is np.ndarray and not self.context.trained.python_steps
-        return self.answer(self.context.bind(X), matrix=X if is_matrix else None)
+        return self.read_and_answer(X)
+
+    def read_and_answer(self, X: Any) -> Any:
+        """Answers any table, and makes a fast call of the next one that has the same form."""
+        cells = cells_of(X)
+        fast_call = self._fast_calls.get(cells.layout) if cells else None
+        if cells and fast_call:
+            answer = fast_call.answer(cells.columns, ARENA.start)
+            if answer is not None:
+                return answer
+        table, binder, form = self.context.bind(X), self.context.binder, None
+        if 0 < table.rows <= FAST_ROWS and not self.context.trained.python_steps:
+            form = frame_form(binder, cells, table) if cells else form_of(binder, X, table)
+        return self.answer(table, form=form, layout=cells and cells.layout)
 
     def answer(
         self,
         table: BoundTable,
         others: Mapping[str, Any] | None = None,
         out: Any = None,
-        matrix: Any = None,
+        form: RequestForm | None = None,
+        layout: Hashable = None,
     ) -> Any:
-        """`others` are the kernel's further arguments. `matrix` is the table, if it is one."""
+        """`others` are the kernel's further arguments. Tables of a `form` become fast calls."""
         method, threads = self.method, self.context.threads
         if not table.rows and table.resident is None:
             return method.finish(np.empty((0, method.link.width), method.link.dtype))
         compiled, call = self.open(table, others or {})
         executable = compiled.executable(call)
-        if matrix is not None and self._is_read_as_it_is(matrix, table):
-            self._offer(compiled, matrix, executable, call)
         buffers = executable.run(call, threads, out)
+        if form and (fast_call := self._fast_call(layout)):
+            form, width = form._replace(rows=frozenset([(TABLE,)])), self.context.trained.n_inputs
+            offer = Offer(form, call, finisher(compiled.graph), width)
+            fast_call.offer(offer, executable, table.rows)
         return compiled.assemble(call, buffers) if out is None else None
 
     def open(self, table: BoundTable, others: Mapping[str, Any]) -> tuple[Compiled, BoundCall]:
@@ -109,40 +128,17 @@ class CompiledMethod:
                     self._kernels[key] = compiled
         return compiled, compiled.open(arguments, table)
 
-    def _is_read_as_it_is(self, matrix: NDArray[Any], table: BoundTable) -> bool:
-        source = table.source(self.context.target.host_machine.vector_bytes)
-        is_direct = isinstance(source, MatrixSource) and source.type.dtype == matrix.dtype
-        return is_direct and matrix.shape == (table.rows, self.context.trained.n_inputs)
+    def prepare_every_size(self, X: Any) -> None:
+        compiled, call = self.open(self.context.bind(X), {})
+        compiled.prepare_every_size(call)
 
-    def _offer(
-        self, compiled: Compiled, matrix: NDArray[Any], executable: Any, call: BoundCall
-    ) -> None:
-        if len(matrix) > FAST_ROWS:
-            return
-        if self._fast_call is None:
-            with LOCK:
-                self._fast_call = self._fast_call or self._open_fast_call(compiled)
-        if self._fast_call:
-            self._fast_call.offer(matrix, executable, call, self.context.threads)
-
-    def _open_fast_call(self, compiled: Compiled) -> FastCall | None:
-        assembly, (output,) = compiled.graph.assembly, compiled.graph.outputs
-        assert isinstance(assembly, Output) and assembly.method
-        method, context = assembly.method, self.context
-        is_plain = method.labels is None and method.sections is None and len(method.row_shape) < 2
-        row_shape = method.row_shape if is_plain else (method.link.width,)
-        if fast_call := context.target.fast_call(context.trained.n_inputs, output.dtype, row_shape):
-            self.fast = fast_call.answer if is_plain else _finishing(fast_call.answer, method)
-        return fast_call
+    def _fast_call(self, layout: Hashable) -> FastCall | None:
+        if layout not in self._fast_calls and len(self._fast_calls) < _MOST_KERNELS:
+            made = self.context.target.fast_call(None, self.context.threads)
+            if (fast_call := self._fast_calls.setdefault(layout, made)) and layout is None:
+                self.fast = fast_call.answer
+        return self._fast_calls.get(layout)
 
 
 def _decline(X: Any, arena: int) -> None:
     return None
-
-
-def _finishing(answer: Callable[[Any, int], Any], method: Method) -> Callable[[Any, int], Any]:
-    def finished(X: Any, arena: int) -> Any:
-        linked = answer(X, arena)
-        return None if linked is None else method.finish(linked)
-
-    return finished

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from bitgrove.dataflow import graph as g
@@ -22,6 +23,9 @@ from bitgrove.targets.target import Executable, Target
 from bitgrove.traversal.planner import Choice
 
 Count = Callable[[Axes], int]  # of the positions on some axes
+
+# A block that is partly filled costs as much as a whole one, so at first every size may differ.
+_BATCH_SIZES = *range(1, 2048), *range(2048, 1 << 15, 31), *(1 << k for k in range(15, 31))
 
 
 class Compiled:
@@ -50,12 +54,24 @@ class Compiled:
         return Assembler(self.graph, call, buffers).build(self.graph.assembly)
 
     def executable(self, call: BoundCall) -> Executable:
-        plans = self.plans(counts_of(call))
+        return self._executable(self.plans(counts_of(call)))
+
+    def prepare_every_size(self, call: BoundCall) -> None:
+        """Loads the programs for calls that are like this one, but for their number of rows."""
+        count = counts_of(call)
+        sizes = {node.rows: (count(node.rows), count(node.rows[:1])) for node in self.planners}
+
+        def scaled(rows: int, axes: Axes) -> int:
+            positions, own_rows = sizes[axes]
+            return -(-positions * rows // max(own_rows, 1)) if axes else 1
+
+        for plans in dict.fromkeys(self.plans(partial(scaled, rows)) for rows in _BATCH_SIZES):
+            self._executable(plans)
+
+    def _executable(self, plans: tuple[Choice, ...]) -> Executable:
         if plans not in self._executables:
-            with (
-                LOCK,
-                collection_paused(),
-            ):  # so that threads which start together build the tables once
+            # The lock lets threads that start together build the tables once.
+            with LOCK, collection_paused():
                 if plans not in self._executables:
                     self._executables[plans] = self.target.executable(self.lower(plans))
         return self._executables[plans]
@@ -81,16 +97,16 @@ class Compiled:
 
 
 def counts_of(call: BoundCall) -> Count:
+    return partial(_count, call)
+
+
+def _count(call: BoundCall, axes: Axes) -> int:
     """A computed axis is taken to have as many positions as those that it is made from."""
-
-    def count(axes: Axes) -> int:
-        for depth in reversed(range(len(axes))):
-            if axes[depth].source.computed:
-                inner = (x.size or 1 for x in axes[depth + 1 :])
-                return count(axes[depth].source.origin) * math.prod(inner)
-        return math.prod(call.shape(axes))
-
-    return count
+    for depth in reversed(range(len(axes))):
+        if axes[depth].source.computed:
+            inner = (x.size or 1 for x in axes[depth + 1 :])
+            return _count(call, axes[depth].source.origin) * math.prod(inner)
+    return math.prod(call.shape(axes))
 
 
 def new_arguments(target: Target) -> Arguments:

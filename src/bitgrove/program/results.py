@@ -1,6 +1,6 @@
 """Assembles a call's result from the buffers that its program wrote."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from bitgrove.dataflow.schema import LABEL
 from bitgrove.forest.trained import Method
 from bitgrove.inputs.call import BoundCall
 from bitgrove.inputs.nested import results
-from bitgrove.targets.target import DeviceResult
+from bitgrove.targets.target import DeviceResult, Finish
 
 Buffer = NDArray[Any] | DeviceResult
 
@@ -62,6 +62,47 @@ class Assembler:
             return array
         lead = len(axes) - array.ndim  # ragged axes lie flat in the first dimension
         return array.transpose([node.axes.index(axis) - lead for axis in axes[lead:]])
+
+
+def finisher(graph: g.Graph, labels: Any = None) -> Finish | None:
+    """What `Assembler` does, settled beforehand for a fast call. None if the output is the result.
+
+    Every result must be one that `is_rectangular`.
+    """
+    assembly, build = graph.assembly, _builder(graph, graph.assembly, labels)
+    if isinstance(assembly, Output) and assembly.valid is None and len(graph.outputs) == 1:
+        if method := assembly.method:
+            return None if method.labels is None and method.sections is None else method.finish
+        if assembly.axes and graph.outputs[0].dtype != LABEL:
+            return None
+    return lambda *arrays: build(arrays)
+
+
+def is_rectangular(graph: g.Graph, assembly: Assembly | None) -> bool:
+    """Whether a result is made of NumPy's arrays and scalars, just as they are stored."""
+    if isinstance(assembly, Items):
+        return all(is_rectangular(graph, item) for item in assembly.items)
+    if isinstance(assembly, Fields):
+        return not assembly.axes and all(is_rectangular(graph, x) for x in assembly.fields.values())
+    assert isinstance(assembly, Output)
+    axes, mask = resolve(assembly.axes), assembly.valid
+    is_masked_alike = mask is None or graph.outputs[mask].axes in (axes, ())
+    is_ragged = any(axis.ragged for axis in axes)
+    return graph.outputs[assembly.values].axes == axes and is_masked_alike and not is_ragged
+
+
+def _builder(graph: g.Graph, assembly: Assembly | None, labels: Any) -> Callable[[Any], Any]:
+    if isinstance(assembly, Items):
+        items = [_builder(graph, item, labels) for item in assembly.items]
+        make = assembly.named._make if assembly.named else tuple
+        return lambda arrays: make([build(arrays) for build in items])
+    if isinstance(assembly, Fields):
+        fields = [(name, _builder(graph, x, labels)) for name, x in assembly.fields.items()]
+        return lambda arrays: {name: build(arrays) for name, build in fields}
+    assert isinstance(assembly, Output)
+    at, mask = assembly.values, assembly.valid
+    own = labels if graph.outputs[at].dtype == LABEL else None
+    return lambda arrays: results.as_numpy(arrays[at], None if mask is None else arrays[mask], own)
 
 
 def _answer(method: Method, buffer: Buffer) -> Any:

@@ -3,16 +3,15 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
 from bitgrove.dataflow import graph as g
 from bitgrove.dataflow import lists
 from bitgrove.dataflow.lowering.schedule import Schedule
-from bitgrove.dataflow.program import CallData, Program
+from bitgrove.dataflow.program import Binding, CallData, Program
 from bitgrove.dataflow.recurrences import Loop
-from bitgrove.dataflow.schema import DType
 from bitgrove.errors import ArgumentTypeError, OptionError, UnsupportedError
 from bitgrove.forest.forest import Forest
 from bitgrove.loops import ir
@@ -22,13 +21,14 @@ from bitgrove.loops.printer import print_alone, print_function
 from bitgrove.loops.types import Type
 from bitgrove.loops.verifier import verify
 from bitgrove.options import Options, pass_settings
+from bitgrove.runtime.forms import RequestForm
 from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.passes import LoopPass, check_pass_settings
 from bitgrove.traversal.planner import CostPlanner, Planner
 
 IR = TypeVar("IR")
 
-FAST_ROWS = 16_384  # the most that a fast call takes
+FAST_ROWS = 16_384  # the most that a fast call takes through a forest
 
 
 _ONLY_ON_CPUS = {
@@ -63,15 +63,27 @@ class Executable(Protocol):
         """An array for each output, as `Program.layout` shapes it. The first goes to `out`."""
 
 
+Finish = Callable[..., Any]  # makes a call's result from an array for each output
+
+
+class Offer(NamedTuple):
+    """A call that the general route has taken, and how to take others like it."""
+
+    form: RequestForm
+    call: CallData
+    finish: Finish | None  # None if the only output is the result
+    width: int = 0  # of a model's table, whose features name the form's values
+    # An argument that is the same in all such calls, or None.
+    constant: Callable[[Binding], Any] = lambda _: None
+
+
 class FastCall(Protocol):
-    """Answers small matrices of the kinds that it has been offered, with no Python on the way."""
+    """Answers short calls of the forms that it has been offered, with no Python on the way."""
 
-    # Of a matrix and the start of this thread's arena. It gives None for anything else.
-    answer: Callable[[Any, int], Any]
+    answer: Callable[[Any, int], Any]  # of an argument and the start of this thread's arena
 
-    def offer(
-        self, matrix: NDArray[Any], executable: Any, call: CallData, threads: int
-    ) -> None: ...
+    def offer(self, offer: Offer, executable: Any, rows: int) -> None:
+        """Takes calls of this form and number of rows from now on, if it can and that pays."""
 
 
 class Target(ABC):
@@ -140,8 +152,8 @@ class Target(ABC):
     @abstractmethod
     def executable(self, program: Program) -> Executable: ...
 
-    def fast_call(self, width: int, dtype: DType, row_shape: tuple[int, ...]) -> FastCall | None:
-        """For matrices of this width, whose results have this type and shape."""
+    def fast_call(self, declined: object, threads: int) -> FastCall | None:
+        """One that gives `declined` for a call that it leaves to the general route."""
         return None
 
     @property

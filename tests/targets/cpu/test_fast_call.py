@@ -39,7 +39,7 @@ def test_each_type_finds_its_own_frame(answer):
     [
         *(
             np.zeros(shape, "f4")
-            for shape in [(), (6,), (0, 6), (3, 6), (2, 5), (2, 6, 1), (5000, 6)]
+            for shape in [(), (5,), (0, 6), (3, 6), (2, 5), (2, 6, 1), (5000, 6)]
         ),
         *(X.astype(dtype) for dtype in [">f4", "i4", "f2", object, "U1"]),
         np.ma.masked_greater(X, 0),

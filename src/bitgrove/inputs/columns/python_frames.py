@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgrove.errors import InputError
-from bitgrove.inputs.columns.arrays import ObjectColumn, array_column
+from bitgrove.inputs.columns.arrays import NumberColumn, ObjectColumn, array_column
 from bitgrove.inputs.columns.arrow import ArrowColumn
-from bitgrove.inputs.columns.base import ColumnReader, Family, TableView, lineage, picked
+from bitgrove.inputs.columns.base import ColumnReader, Family, TableView, lineage
 from bitgrove.inputs.columns.pandas_frames import pandas_column
 from bitgrove.inputs.columns.polars_frames import PolarsColumn
 
@@ -32,24 +32,44 @@ def array_of(items: Any, as_objects: bool = False) -> NDArray[Any]:
 def named_view(names: Sequence[Any], values: Sequence[Any]) -> TableView:
     """Each value is a column, or all that are used are scalars, which make one row."""
 
+    def reader(value: Any) -> ColumnReader:
+        return _field_of(value) if isinstance(value, np.generic) else column_of(value)
+
     def matrix(positions: Sequence[int], may_widen: bool) -> NDArray[Any] | None:
         row = [values[k] for k in positions]
         if not _PLAIN_NUMBERS.issuperset(map(type, row)):
             return None
-        return picked(np.array([row]), range(len(row)))
+        try:
+            return np.array([row], np.float64)
+        except OverflowError:
+            return None
 
-    return TableView(Family.PYTHON, len(names), names, None, values.__getitem__, column_of, matrix)
+    return TableView(Family.PYTHON, len(names), names, None, values.__getitem__, reader, matrix)
 
 
 def as_record(row: Any) -> Mapping[Any, Any] | None:
-    """None unless it is a mapping, a named tuple or a dataclass."""
+    """None unless it is a mapping, a named tuple, a dataclass or a Pydantic model."""
     if isinstance(row, Mapping):
         return row
     if isinstance(row, tuple) and hasattr(row, "_fields"):
         return dict(zip(row._fields, row, strict=True))
     if is_dataclass(type(row)):
         return {field.name: getattr(row, field.name) for field in fields(row)}
+    if "pydantic.BaseModel" in lineage(type(row)):
+        return {name: getattr(row, name) for name in type(row).model_fields}
     return None
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of dicts and lists that another thread may change. Each is copied in one step."""
+    if type(value) is dict:
+        return {key: snapshot(x) if type(x) is dict else x for key, x in value.copy().items()}
+    if type(value) is not list:
+        return value
+    items = value.copy()
+    if items and type(items[0]) is dict:
+        return [x.copy() if type(x) is dict else x for x in items]
+    return items
 
 
 def as_named_row(row: Any) -> Mapping[Any, Any] | None:
@@ -72,7 +92,20 @@ def records_view(rows: Sequence[Any]) -> TableView:
                 raise InputError(f"is missing from row {row}")
         return [record[name] for record in records]
 
-    return TableView(Family.PYTHON, len(names), names, len(records), column, column_of)
+    return TableView(Family.PYTHON, len(names), names, len(records), column, _field_of)
+
+
+def _field_of(values: Any) -> ColumnReader:
+    """Steps take a record's integers as floats, so no mix of types calls for another kernel."""
+    column = column_of(values)
+    if isinstance(column, NumberColumn) and column.dtype in (np.int64, np.bool_):
+        return _IntegerField(column.values, column.mask)
+    return column
+
+
+class _IntegerField(NumberColumn):
+    def is_plain_numpy(self) -> bool:
+        return False
 
 
 def column_of(value: Any) -> ColumnReader:

@@ -1,7 +1,7 @@
 """Takes the arguments of a call apart into NumPy and Arrow columns, without copying them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
@@ -41,6 +41,10 @@ PYTHON_SCALARS: dict[type, Scalar] = {
 }
 
 
+class _TooLargeError(InputError, ArgumentTypeError):
+    """Like a value of a strange type, it does no harm in a field that is not used."""
+
+
 class Arguments:
     """`columns` holds scalars, NumPy arrays and chunked Arrow arrays, by the path of one item."""
 
@@ -55,7 +59,7 @@ class Arguments:
     def add(self, path: Path, value: Any) -> Schema:
         if scalar := PYTHON_SCALARS.get(type(value)):
             if type(value) is int and not -(2**63) <= value < 2**63:
-                raise InputError(f"{spell(path)} is {value}, which does not fit in 64 bits")
+                raise _TooLargeError(f"{spell(path)} is an integer that does not fit in 64 bits")
             self.columns[path] = value
             return scalar
         if isinstance(value, np.ndarray | np.generic):
@@ -63,6 +67,7 @@ class Arguments:
         if isinstance(value, Decimal):
             return self._numpy(path, np.array(float(value)))
         if value is None:
+            self.columns[path] = None
             return Blank()
         if isinstance(value, date | timedelta):
             return self._python_time(path, value)
@@ -157,7 +162,27 @@ class Arguments:
             if regular.dtype.kind in ("biufmM" if regular.ndim == 1 else "biuf"):
                 return self._numpy(path, regular)
             _require_arrow_unit(path, str(getattr(first, "dtype", "")))
-        return self._arrow(path, items)
+        try:
+            return self._arrow(path, items)
+        except ArgumentTypeError:
+            records = [x for x in map(as_record, items) if x is not None]
+            if len(records) < len(items):
+                raise
+            return self._readable_fields(path, records)
+
+    def _readable_fields(self, path: Path, records: Sequence[Mapping[Any, Any]]) -> Schema:
+        columns, opaque = {}, []
+        for name in dict.fromkeys(name for record in records for name in record):
+            try:
+                column = [record.get(name) for record in records]
+                arrow.chunked(column, (*path, ITEM, str(name)))
+                columns[str(name)] = column
+            except ArgumentTypeError as error:
+                opaque.append((str(name), Opaque(str(error))))
+        rows = [{k: column[row] for k, column in columns.items()} for row in range(len(records))]
+        schema = self._arrow(path, rows)
+        assert isinstance(schema, Array) and isinstance(schema.item, Record)
+        return Array(Record((*schema.item.fields, *opaque)))
 
     def _arrow(self, path: Path, value: Any) -> Schema:
         column = self.columns[(*path, ITEM)] = arrow.chunked(value, path)
@@ -169,7 +194,7 @@ class Arguments:
             if array.dtype.kind in "OUT" or np.ma.is_masked(array):
                 return self.add(path, array.tolist())
             if array.dtype.kind in "mM" and np.isnat(array):
-                return Blank()
+                return self.add(path, None)
             time, array = numpy_unit(array.dtype), _native(array, path)
             self.columns[path] = array[()]
             return Scalar(array.dtype, Storage.REGISTER, time=time)

@@ -1,7 +1,6 @@
 """Arrow's lists and records, as schemas and buffers. `columns/arrow.py` reads their leaves."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, is_dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -36,6 +35,7 @@ from bitgrove.inputs.columns.arrow import (
     is_string,
 )
 from bitgrove.inputs.columns.base import FLOAT64, Holds, lineage
+from bitgrove.inputs.columns.python_frames import as_record
 
 _CHECKED_AT_ONCE = 1 << 16  # offsets, which bounds the memory that checking them takes
 
@@ -43,8 +43,8 @@ _CHECKED_AT_ONCE = 1 << 16  # offsets, which bounds the memory that checking the
 def chunked(value: Any, path: Path, type: Any = None) -> Any:
     import pyarrow as pa
 
-    if isinstance(value, list | tuple) and value and is_dataclass(value[0]):
-        value = [asdict(item) if is_dataclass(item.__class__) else item for item in value]
+    if isinstance(value, list | tuple) and value and _is_object(value[0]):
+        value = _with_dicts(value)
     try:
         if "pandas" in lineage(value.__class__) or not is_exported(value):
             value = pa.array(value, type)
@@ -55,6 +55,18 @@ def chunked(value: Any, path: Path, type: Any = None) -> Any:
     with damage_reported(spell(path)):
         value.validate()
     return value if isinstance(value, pa.ChunkedArray) else pa.chunked_array([value])
+
+
+def _is_object(value: Any) -> bool:
+    """Whether it is a record that Arrow does not know as one."""
+    return not isinstance(value, dict | tuple) and as_record(value) is not None
+
+
+def _with_dicts(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [*map(_with_dicts, value)]
+    record = as_record(value)
+    return value if record is None else {name: _with_dicts(x) for name, x in record.items()}
 
 
 def from_numpy(array: NDArray[Any], path: Path) -> Any:
@@ -191,8 +203,10 @@ def numbers(array: Any) -> NDArray[Any]:
 
 def bits(array: Any, validity: bool) -> tuple[NDArray[np.uint8], int]:
     """A bitmap, and the number of its first bit."""
+    if array.null_count == len(array):  # which one of no type is, without a bitmap
+        return np.zeros(len(array) // 8 + 1, np.uint8), 0
     bitmap = array.buffers()[0 if validity else 1]
-    if bitmap is None or not len(array):
+    if bitmap is None:
         return np.full(len(array) // 8 + 1, 255, np.uint8), 0
     return np.frombuffer(bitmap, np.uint8), array.offset
 
@@ -203,10 +217,22 @@ def dictionary(array: Any, path: Path) -> tuple[NDArray[Any], list[str]]:
     return numbers(array.indices), array.dictionary.to_pylist()
 
 
+def widened(array: Any, scalar: Scalar) -> Any:
+    """Nulls of no type, or integers where floats are expected, in the type that is."""
+    import pyarrow as pa
+
+    if pa.types.is_null(array.type):
+        return pa.nulls(len(array), type_of(scalar))
+    is_narrow = pa.types.is_integer(array.type) and scalar.dtype == FLOAT64
+    return array.cast(pa.float64(), safe=False) if is_narrow else array
+
+
 def digits(integers: Any, path: Path) -> Any:
     """An integer, or an array of them, as text."""
     if isinstance(integers, int | np.generic):
         return str(int(integers))
+    if integers is None or str(getattr(integers, "type", "")) == "null":
+        return integers
     import pyarrow as pa
 
     flat = pa.array(integers.reshape(-1)) if isinstance(integers, np.ndarray) else integers

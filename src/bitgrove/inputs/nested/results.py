@@ -31,19 +31,23 @@ class Struct:
 
 def build(result: Leaf | Struct) -> Any:
     if isinstance(result, Leaf) and all(isinstance(level, int) for level in result.levels):
-        return _numpy(result)
+        return as_numpy(result.values, result.valid, result.labels)
     if isinstance(result, Struct) and not result.levels:
         return {name: build(field) for name, field in result.fields.items()}
     return _arrow(result, 1)
 
 
-def _numpy(leaf: Leaf) -> Any:
-    values = leaf.values
-    if leaf.labels is not None:
-        values = np.array(leaf.labels, object)[values.reshape(-1)].reshape(values.shape)
-    if leaf.valid is None:
-        return values if values.ndim else values[()]
-    return np.ma.array(values, mask=~leaf.valid) if values.ndim else None
+def as_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None, labels: Any) -> Any:
+    """`valid` has the shape of the values, or no dimensions."""
+    if not values.ndim:
+        if valid is not None and not valid:
+            return None
+        return values[()] if labels is None else labels[int(values)]
+    if labels is not None:
+        values = np.asarray(labels, object)[values]
+    if valid is None or np.count_nonzero(valid) == valid.size:
+        return values
+    return np.ma.array(values, mask=~np.broadcast_to(valid, values.shape))
 
 
 def _arrow(result: Leaf | Struct, depth: int) -> Any:

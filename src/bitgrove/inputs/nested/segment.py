@@ -54,9 +54,12 @@ class Segment:
     def column(self, path: Path, scalar: Scalar, strings: StringPool) -> ColumnBuffer:
         found = self._at(path)
         if scalar.storage is Storage.REGISTER:
+            if found is None:
+                return ColumnBuffer(0)
             return ColumnBuffer(strings.code(found) if scalar.dtype == LABEL else found)
         if hasattr(found, "strides"):  # NumPy's, or on a GPU
             return ColumnBuffer(found)
+        found = arrow.widened(found, scalar)
         if scalar.storage is Storage.BITS:
             return ColumnBuffer(*arrow.bits(arrow.decoded(found, path), validity=False))
         if scalar.dtype != LABEL:
@@ -64,7 +67,9 @@ class Segment:
         positions, labels = arrow.dictionary(arrow.decoded(found, path), path)
         return ColumnBuffer(positions, codes=np.array([*map(strings.code, labels), 0], CODE))
 
-    def validity(self, path: Path) -> ColumnBuffer:
+    def validity(self, path: Path, scalar: Scalar) -> ColumnBuffer:
+        if scalar.storage is Storage.REGISTER:
+            return ColumnBuffer(self._at(path) is not None)
         return ColumnBuffer(*arrow.bits(arrow.decoded(self._at(path), path), validity=True))
 
     def _at(self, path: Path) -> Any:

@@ -14,7 +14,6 @@ import numpy as np
 
 from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.program import Program
-from bitgrove.dataflow.schema import DType
 from bitgrove.loops import ir
 from bitgrove.loops.printer import call_order, fingerprint
 from bitgrove.options import Options
@@ -23,7 +22,7 @@ from bitgrove.runtime.native import NativeFunction
 from bitgrove.runtime.toolchain import LOCK, Module
 from bitgrove.targets.cpu.codegen import emit_module, failures_of
 from bitgrove.targets.cpu.cpus import find_cpu
-from bitgrove.targets.cpu.fast_call import MatrixCall
+from bitgrove.targets.cpu.fast_call import BuiltinCall
 from bitgrove.targets.host import HostExecutable
 from bitgrove.targets.passes import CPU_PASSES
 from bitgrove.targets.target import Target
@@ -58,8 +57,8 @@ class CpuTarget(Target):
     def executable(self, program: Program) -> HostExecutable:
         return HostExecutable(program, lambda function, tables: self.load(function).bind(tables))
 
-    def fast_call(self, width: int, dtype: DType, row_shape: tuple[int, ...]) -> MatrixCall:
-        return MatrixCall(width, dtype, row_shape)
+    def fast_call(self, declined: object, threads: int) -> BuiltinCall:
+        return BuiltinCall(repr((_SOURCE, _libraries())), declined, threads)
 
     def load(self, function: ir.Function) -> NativeFunction:
         """Running code for a function. Each of its callees is compiled, and shared, by itself."""
