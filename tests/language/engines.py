@@ -1,4 +1,4 @@
-"""Runs a kernel three ways, and insists that they agree bit for bit."""
+"""Runs a kernel four ways, and insists that they agree bit for bit."""
 
 from functools import partial
 
@@ -7,7 +7,9 @@ import numpy as np
 import bitgrove as bg
 from bitgrove.dataflow.interpreter import interpret
 from bitgrove.inputs.call import BoundCall, Signature
+from bitgrove.language.shipping import saved_form
 from bitgrove.loops import interpreter as loops
+from bitgrove.program import saved
 from bitgrove.program.compiled import counts_of
 from bitgrove.program.results import Assembler
 from bitgrove.targets.host import Deferred, HostExecutable
@@ -41,6 +43,11 @@ def by_loop_interpreter(kernel, *args, **kwargs):
     return compiled.assemble(call, HostExecutable(program, load).run(call, threads=1))
 
 
+def by_saved_file(kernel, *args, **kwargs):
+    contents, _ = saved_form(kernel, *args, **kwargs)
+    return by_dataflow_interpreter(bg.load(saved.to_bytes(contents)), *args, **kwargs)
+
+
 def functions_of(compiled):
     """The LoopIR of each phase, for a large batch."""
     program = compiled.lower(compiled.plans(lambda _: 1 << 20))
@@ -48,6 +55,14 @@ def functions_of(compiled):
 
 
 def native(function, *args, **kwargs):
+    kernel = function if isinstance(function, bg.Kernel) else bg.kernel(function)
+    result = native_unsaved(kernel, *args, **kwargs)
+    assert repr(plain(by_saved_file(kernel, *args, **kwargs))) == repr(plain(result))
+    return result
+
+
+def native_unsaved(function, *args, **kwargs):
+    """For a function that reaches behind the public language, or that earlier calls have typed."""
     kernel = function if isinstance(function, bg.Kernel) else bg.kernel(function)
     expected = repr(plain(by_dataflow_interpreter(kernel, *args, **kwargs)))
     assert repr(plain(by_loop_interpreter(kernel, *args, **kwargs))) == expected

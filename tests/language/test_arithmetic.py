@@ -71,9 +71,9 @@ def test_binary_functions_match_numpy(types):
 @pytest.mark.parametrize("dtype", ["u1", "i4", "i8", "f4", "f8", "?"])
 def test_unary_functions_match_numpy(dtype):
     expected = accepted(EXACT_UNARY, edges(dtype))
-    got = native(lambda x: {f: f(x) for f in expected}, edges(dtype))
+    got = native(lambda x: {f.__name__: f(x) for f in expected}, edges(dtype))
     for function, result in expected.items():
-        assert_same(got[function], result)
+        assert_same(got[function.__name__], result)
 
 
 def test_maths_functions_are_close_to_numpy():

@@ -9,7 +9,7 @@ import pytest
 
 import bitgrove as bg
 from bitgrove.dataflow.registry import ROWS_IN_A_TOTAL
-from tests.language.engines import assert_same, native, run
+from tests.language.engines import assert_same, native, native_unsaved, run
 
 CUBE = np.random.default_rng(0).integers(-9, 9, (3, 4, 5))
 LISTS = [[1, 2, 3], [], [4], [5, 6]]
@@ -244,8 +244,8 @@ def test_lists_that_are_all_empty_need_no_type(rows):
 def test_empty_lists_take_the_type_of_an_earlier_call():
     totals = bg.kernel(lambda t: t.scores.sum())
     totals([{"scores": [1, 2]}])
-    assert_same(native(totals, []), np.zeros(0, np.int64))
-    assert_same(native(totals, [{"scores": []}, {"scores": None}]), np.zeros(2, np.int64))
+    assert_same(native_unsaved(totals, []), np.zeros(0, np.int64))
+    assert_same(native_unsaved(totals, [{"scores": []}, {"scores": None}]), np.zeros(2, np.int64))
     nested = bg.kernel(lambda x: x.sum().sum())
     assert [nested(x) for x in (LISTS, [], [[], []], CUBE[0], [], [[], []])] == [
         21,

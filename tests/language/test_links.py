@@ -10,7 +10,7 @@ from bitgrove.language.links import apply_link, outputs_axis
 from bitgrove.language.terms import Term
 from bitgrove.language.values import Value
 from tests.forest.random_forests import random_forest
-from tests.language.engines import assert_same, native
+from tests.language.engines import assert_same, native_unsaved
 from tests.models import trained_model
 
 WALK = bg.Options(strategy="walk", block_rows=32)
@@ -63,7 +63,7 @@ def test_code_matches_the_plain_meaning(steps, n_groups, dtype):
     link = s.Link(n_groups, np.dtype(dtype), steps)
     scores = (rng.standard_normal((24, n_groups)) * 8).astype(dtype)
     scores[:12] = rng.choice([0, 1, np.nan, np.inf, -np.inf, -90, -700, 1e-9], (12, n_groups))
-    assert_same(native(linking(link), scores).reshape(24, -1), link.apply(scores))
+    assert_same(native_unsaved(linking(link), scores).reshape(24, -1), link.apply(scores))
 
 
 @pytest.mark.parametrize("steps", ANY_WIDTH, ids=str)

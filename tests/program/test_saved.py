@@ -39,10 +39,10 @@ def labelled(labels):
     return replace(model, methods={**model.methods, "predict": predict}, classes=labels)
 
 
-def unseal(data):
+def unseal(data, version=1):
     """As the documentation describes the format."""
-    magic, version, described, stored = struct.unpack_from("<8sQQQ", data)
-    assert (magic, version, len(data)) == (b"\x89BGROVE\n", 1, 64 + described + stored)
+    magic, found, described, stored = struct.unpack_from("<8sQQQ", data)
+    assert (magic, found, len(data)) == (b"\x89BGROVE\n", version, 64 + described + stored)
     return json.loads(data[32 : 32 + described]), bytearray(data[32 + described : -32])
 
 
@@ -258,8 +258,8 @@ def places(node):
             yield from places(node[key])
 
 
-def mutated(data, rng):
-    description, arrays = unseal(data)
+def mutated(data, rng, version=1):
+    description, arrays = unseal(data, version)
     everywhere = list(places(description))
     (node, key), (other, other_key) = (everywhere[i] for i in rng.choice(len(everywhere), 2))
     odd = [None, True, -1, 0, 1, 2, 2**31, 2**70, 0.5, "", "float64", [], {}, {"float": "nan"}]

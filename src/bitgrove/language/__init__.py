@@ -1,6 +1,7 @@
 """The language of kernels: tracing, and the user's vocabulary, which is also `bg.NAME`."""
 
 from bitgrove.language.annotations import array
+from bitgrove.language.hooks import public as _public
 from bitgrove.language.kernels import Kernel, kernel
 from bitgrove.language.structure import group_by, iterate, scan, ungroup
 from bitgrove.language.values import interp, searchsorted
@@ -132,3 +133,6 @@ __all__ = [
     "when",
     "where",
 ]
+
+for _name in {*__all__} - {"Kernel", "array", "kernel"}:
+    globals()[_name] = _public(_name, globals()[_name])

@@ -34,6 +34,7 @@ class Explaining(Method):
     """
 
     parts: tuple[Explanation, ...] = ()
+    settings: tuple[Any, ...] = ()  # from which `explaining_method` made it
 
 
 class _Part(NamedTuple):
@@ -61,6 +62,7 @@ def explaining_method(
 ) -> Explaining:
     """`background` is what `features_method` gave for its rows."""
     inputs, parts = _sketch(trained)
+    given = dtype, by_column, background, has_pairs
     if not by_column and len(parts) > 1:
         if any(each.preprocessing and not each.derived_features for each in _nested(trained)):
             raise UnsupportedError(
@@ -84,7 +86,7 @@ def explaining_method(
             f"and a row may take {_MOST_ROW_BYTES >> 20} MB"
         )
     row_shape = shape[shape[0] == 1 :]
-    return Explaining(steps.Link(size, dtype), row_shape, parts=tuple(explanations))
+    return Explaining(steps.Link(size, dtype), row_shape, parts=tuple(explanations), settings=given)
 
 
 def trace_parts(

@@ -12,6 +12,7 @@ from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes, resolve
 from bitgrove.dataflow.lists import Listwise, Scatter
 from bitgrove.dataflow.recurrences import Loop
+from bitgrove.language.hooks import LISTENER
 from bitgrove.language.loops import DEPTH
 from bitgrove.language.refusals import here
 from bitgrove.language.terms import Term, constant
@@ -32,6 +33,8 @@ def import_kernel(
     arguments: Mapping[str, Any],
     missing: Collection[str],
 ) -> Any:
+    if listener := LISTENER.get():
+        return listener("import", name, (function, dict(arguments), tuple(missing)), {})
     keys: dict[g.Node, str] = {}  # by the node that marks where an argument enters
 
     def enter(key: str, x: Any) -> Any:

@@ -2,9 +2,10 @@
 
 import functools
 import inspect
-import sys
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, overload
 
 from bitgrove.dataflow.schema import Blank, Opaque, Schema, completed, contains
@@ -22,10 +23,12 @@ from bitgrove.language.values import is_traced
 from bitgrove.language.variants import Schemas, Variant, first_accepting, loosened, widened
 from bitgrove.lazy import cached_property
 from bitgrove.options import Options
+from bitgrove.program import saved
 from bitgrove.program.compiled import Compiled, counts_of, new_arguments
 from bitgrove.program.explain import explain
 from bitgrove.runtime.arena import ARENA
 from bitgrove.runtime.threads import thread_count
+from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets import target_named
 
 _Parameter = inspect.Parameter
@@ -108,17 +111,29 @@ class Kernel:
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> tuple[Compiled, BoundCall | None]:
         """Internal: the compiled form that `explain` describes, and the data if any was given."""
+        variant, arguments = self._variant_for(args, kwargs)
+        return variant.compiled, variant.compiled.open(arguments) if arguments else None
+
+    def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes a file for `bitgrove.load`, with the kernel's models and without its source.
+
+        The function runs once, on the types of the given arguments, or else of the latest call.
+        """
+        saved.write(_shipping().saved_form(self, *args, **kwargs)[0], path)
+
+    def _variant_for(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Variant, Arguments | None]:
         if args or kwargs or not self._parameters:
-            variant, arguments = self._for_data(self._by_name(args, kwargs))
-            return variant.compiled, variant.compiled.open(arguments)
+            return self._for_data(self._by_name(args, kwargs))
         if self._latest:
-            return self._latest.compiled, None
+            return self._latest, None
         for name in self._parameters.keys() - self._declared.keys():
             raise ArgumentTypeError(
                 f"the type of {name} is not known yet; call {self._name} first, give its arguments "
                 "here too, or annotate them"
             )
-        return self._for_schemas(self._declared).compiled, None
+        return self._for_schemas(self._declared), None
 
     def with_threads(self, threads: int | None) -> "Kernel":
         """The same kernel, sharing its compiled code, on another number of threads."""
@@ -127,11 +142,7 @@ class Kernel:
         return other
 
     def __reduce__(self) -> Any:
-        """By name where it can be imported, and otherwise as its function and settings."""
-        module = sys.modules.get(self.__module__)
-        if self.__module__ != "__main__" and getattr(module, self._name, None) is self:
-            return self._name
-        return Kernel, (self._function, *self._settings)
+        return _shipping().reduce_kernel(self)
 
     def __repr__(self) -> str:
         return f"<kernel {self._name}({', '.join(self._parameters)})>"
@@ -218,6 +229,11 @@ class Kernel:
     def _use(self, variant: Variant) -> None:
         requests = self._requests.get(variant)
         self._latest, self._fast = variant, requests.answer if requests else _decline
+
+
+def _shipping() -> Any:
+    with LOCK:
+        return import_module("bitgrove.language.shipping")
 
 
 def _decline(given: Call, arena: int) -> object:

@@ -19,6 +19,7 @@ from bitgrove.language.alignment import combine
 from bitgrove.language.binding import bind_values
 from bitgrove.language.explanations import Explaining, contributions, trace_parts
 from bitgrove.language.formulas import FormulaTracer, trace_source
+from bitgrove.language.hooks import LISTENER
 from bitgrove.language.links import apply_link, outputs_axis
 from bitgrove.language.refusals import here, refuse, without_lines
 from bitgrove.language.steps import GraphOperations
@@ -37,6 +38,10 @@ def call_model(trained: TrainedModel, name: str, features: Any) -> Any:
 
 
 def call_method(trained: TrainedModel, method: Method, features: Any) -> Any:
+    if listener := LISTENER.get():
+        name = next((name for name, x in trained.methods.items() if x is method), "contributions")
+        settings = method.settings if isinstance(method, Explaining) else ()
+        return listener("model", name, (trained, features, *settings), {})
     rows, columns, requirements, dtypes = bind_values(trained, features)
     if method.link.width > 1 and any(axis.slot_depth for axis in rows):
         message = "a model with several outputs cannot run along a tuple's slots"

@@ -26,6 +26,7 @@ from bitgrove.language import (
 from bitgrove.language.alignment import combine, find_axis
 from bitgrove.language.arithmetic import ELEMENTWISE
 from bitgrove.language.hints import field_hint, method_hint
+from bitgrove.language.hooks import Traced
 from bitgrove.language.list_methods import ListMethods
 from bitgrove.language.refusals import FieldError, here, refuse, suggest
 from bitgrove.language.selection import Selection
@@ -99,7 +100,7 @@ def _stencil(name: str, summary: str) -> Callable[..., Value]:
     return method
 
 
-class Value(ListMethods):
+class Value(ListMethods, Traced):
     """A number, truth value or string at each position of some axes, known once the kernel runs."""
 
     __slots__ = ()
@@ -311,7 +312,7 @@ class Value(ListMethods):
         return f"<{'str' if self.dtype == LABEL else self.dtype}{show(self.term.axes)}>"
 
 
-class Calendar:
+class Calendar(Traced):
     """`x.dt`: the year, month, day, hour, minute, second, weekday and dayofyear of each time."""
 
     def __init__(self, time: Term) -> None:
@@ -323,7 +324,7 @@ class Calendar:
         return Value(calendar.part_of(self._time, name))
 
 
-class Record:
+class Record(Traced):
     """Named fields at each position of some axes. A field wins over a method of the same name."""
 
     __slots__ = ("_axes", "_field", "_found", "_names", "_title")
@@ -497,11 +498,11 @@ _OF_TABLES: dict[str, Callable[..., Value]] = {
 
 def is_traced(x: Any) -> bool:
     """Whether `x` is a traced value or record, or a dict, list or tuple that holds one."""
-    if isinstance(x, Value | Record):
+    if isinstance(x, Traced):
         return True
     if isinstance(x, dict):
         return any(map(is_traced, x.values()))
     if not isinstance(x, list | tuple) or not x:
         return False
     # Plain data may be long, so its items are told apart by class, and only the first is opened.
-    return is_traced(x[0]) or any(issubclass(kind, Value | Record) for kind in set(map(type, x)))
+    return is_traced(x[0]) or any(issubclass(kind, Traced) for kind in set(map(type, x)))

@@ -10,6 +10,7 @@ from bitgrove.dataflow.axes import Axes
 from bitgrove.errors import ArgumentTypeError
 from bitgrove.language import movement, selection, tables, terms, times
 from bitgrove.language.alignment import combine, find_axis
+from bitgrove.language.hooks import Traced
 from bitgrove.language.refusals import refuse
 from bitgrove.language.terms import Term
 from bitgrove.language.values import Record, Value, axes_of, elementwise, lift, map_fields, spread
@@ -77,7 +78,7 @@ def where(condition: Any, x: Any, y: Any) -> Value:
     return Value(times.select(lift(condition), lift(x), lift(y)))
 
 
-class When:
+class When(Traced):
     """A case that still needs its value."""
 
     def __init__(self, earlier: tuple[tuple[Term, Term], ...], conditions: tuple[Any, ...]) -> None:

@@ -78,11 +78,16 @@ def load(
     threads: int | None = None,
     target: str = "cpu",
     options: Options | None = None,
-) -> Model:
-    """Compiles, for this machine, the path or bytes of a file that `Model.save` wrote."""
+) -> Any:
+    """Compiles, for this machine, the path or bytes of a file that a model or a kernel saved."""
     _check_target(target)
     with LOCK:
-        return model_for(target, saved.read(source), threads, options)
+        if isinstance(found := saved.read_any(source), TrainedModel):
+            return model_for(target, found, threads, options)
+        from bitgrove.language.kernels import Kernel
+        from bitgrove.language.shipping.replay import Replay
+
+        return Kernel(Replay(found), threads, target, options)
 
 
 def register(cls: type, trace: Callable[[Any, list[Any]], Sequence[Any]]) -> None:

@@ -1,4 +1,4 @@
-"""Saved files: a `TrainedModel` as plain data, laid out as `docs/saved-files.md` describes."""
+"""Saved files: a model or a kernel as plain data, laid out as `docs/saved-files.md` describes."""
 
 import hashlib
 import json
@@ -17,12 +17,15 @@ from bitgrove.errors import (
 from bitgrove.forest import limits
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.program.saved.checks import check_model
+from bitgrove.program.saved.kernels import SavedKernel
 from bitgrove.program.saved.values import ALIGNMENT, Decoder, Encoder
 from bitgrove.readers import file_content
 from bitgrove.readers.document import load_json
 from bitgrove.runtime.files import write_atomically
 
-__all__ = ["from_bytes", "is_saved", "read", "to_bytes", "write"]
+__all__ = ["from_bytes", "is_saved", "read", "read_any", "to_bytes", "write"]
+
+Contents = TrainedModel | SavedKernel
 
 MAGIC = b"\x89BGROVE\n"
 VERSION = 2
@@ -42,18 +45,24 @@ def is_saved(source: object) -> bool:
 
 
 def read(source: object) -> TrainedModel:
+    if isinstance(found := read_any(source), SavedKernel):
+        raise ModelError("the saved file holds a kernel, not a model; open it with bitgrove.load")
+    return found
+
+
+def read_any(source: object) -> Contents:
     if isinstance(source, str | os.PathLike):
-        return from_bytes(file_content(source))
+        return _decode(file_content(source))
     if isinstance(source, bytes | bytearray | memoryview):
         limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
-        return from_bytes(bytes(source))
+        return _decode(bytes(source))
     raise ArgumentTypeError(f"expected a path or bytes, not {type(source).__name__}")
 
 
-def write(model: TrainedModel, path: object) -> None:
+def write(contents: Contents, path: object) -> None:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentTypeError(f"expected a path, not {type(path).__name__}")
-    pieces = _pieces(model)
+    pieces = _pieces(contents)
     try:
         target = Path(os.path.realpath(os.fsdecode(path)))  # a link keeps pointing at it
         if target.exists() and not target.is_file():
@@ -66,24 +75,34 @@ def write(model: TrainedModel, path: object) -> None:
         raise FileError(f"cannot save to {path}: {reason}") from None
 
 
-def to_bytes(model: TrainedModel) -> bytes:
-    return b"".join(_pieces(model))
+def to_bytes(contents: Contents) -> bytes:
+    return b"".join(_pieces(contents))
 
 
 def from_bytes(data: bytes) -> TrainedModel:
-    """A validated model, whose arrays are views of `data`."""
+    return read(data)
+
+
+def _decode(data: bytes) -> Contents:
+    """Its models are validated, and their arrays are views of `data`."""
     description, arrays = _unseal(data)
-    model = Decoder(arrays).decode(load_json(bytes(description)))
-    if not isinstance(model, TrainedModel):
+    contents = Decoder(arrays).decode(load_json(bytes(description)))
+    if not isinstance(contents, TrainedModel | SavedKernel):
         raise ModelError("the saved file holds no model")
-    check_model(model)
-    return model
+    for model in _models(contents):
+        check_model(model)
+    return contents
 
 
-def _pieces(model: TrainedModel) -> list[bytes | memoryview]:
-    model.require_native("be saved")
+def _models(contents: Contents) -> tuple[TrainedModel, ...]:
+    return contents.models if isinstance(contents, SavedKernel) else (contents,)
+
+
+def _pieces(contents: Contents) -> list[bytes | memoryview]:
+    for model in _models(contents):
+        model.require_native("be saved")
     encoder = Encoder()
-    description = json.dumps(encoder.encode(model), separators=(",", ":")).encode()
+    description = json.dumps(encoder.encode(contents), separators=(",", ":")).encode()
     description += b" " * (-(_PREAMBLE.size + len(description)) % ALIGNMENT)
     preamble = _PREAMBLE.pack(MAGIC, encoder.version, len(description), encoder.size)
     pieces = [preamble, description, *encoder.arrays]

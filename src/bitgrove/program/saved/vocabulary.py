@@ -9,6 +9,7 @@ from typing import Any
 
 from bitgrove.forest import forest, formulas, link, shared_codes, trained
 from bitgrove.forest.preprocessing import Preprocessing, calculations, coders, projection, steps
+from bitgrove.program.saved import kernels
 
 _VERSION_1: dict[str, Any] = {
     "model": trained.TrainedModel,
@@ -69,6 +70,12 @@ _VERSION_2: dict[str, Any] = {
     "formula.transformed": formulas.Transformed,
     "formula.weighted-median": formulas.WeightedMedian,
     "interface": trained.Interface,
+    "kernel": kernels.SavedKernel,
+    "kernel.body": kernels.Body,
+    "kernel.made": kernels.Made,
+    "kernel.parameter": kernels.Parameter,
+    "kernel.slot": kernels.Slot,
+    "kernel.step": kernels.Step,
     "link.log": link.Log,
     "step.substitute": shared_codes.Substitute,
     "operation": calculations.Operation,
