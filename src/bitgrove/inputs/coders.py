@@ -143,6 +143,10 @@ class Damaged(ColumnCoder):
             codes = set(alike) if any(starts[k][0] for k in alike) else codes
         return float(codes.pop()) if len(codes) == 1 else REFUSED
 
+    @property
+    def whole_words(self) -> list[str]:
+        return list(self._remains[0])
+
     def _declared(self, labels: Sequence[Any]) -> NDArray[Any]:
         """A list that would be damaged in just this way is that of training."""
         if all(isinstance(label, str) for label in labels):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any, overload
 
 from bitgrove.dataflow.schema import Blank, Opaque, Schema, completed, contains
@@ -120,6 +121,27 @@ class Kernel:
         The function runs once, on the types of the given arguments, or else of the latest call.
         """
         saved.write(_shipping().saved_form(self, *args, **kwargs)[0], path)
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        /,
+        *args: Any,
+        prefix: str = "kernel",
+        cpu: str | None = None,
+        triple: str | None = None,
+    ) -> list[Path]:
+        """Writes native code and a C header, for the types of these arguments or the latest."""
+        with LOCK:
+            from bitgrove.program.export import export_kernel
+
+        traced, (variant, _) = (
+            functools.partial(trace, self._name, self._run_python),
+            self._variant_for(args, {}),
+        )
+        return export_kernel(
+            traced, variant.schemas, folder, prefix, self._settings[2], cpu, triple
+        )
 
     def _variant_for(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 import bitgrove as bg
-from bitgrove.errors import OptionError, UnsupportedError
+from bitgrove.errors import OptionError
 from bitgrove.forest.edge_cases import edge_rows
 from bitgrove.loops.types import F32
-from bitgrove.program.export.kernel import useful_plans
+from bitgrove.program.export.programs import useful_plans
 from bitgrove.targets.cpu.cpus import host_cpu
 from bitgrove.traversal.planner import CostPlanner
 from tests.readers.zoo import case
@@ -165,15 +165,6 @@ def test_a_pipeline_takes_codes_and_reports_what_it_refuses(tmp_path):
     np.testing.assert_array_equal(out, source.predict_proba(frame))
     rows[7, 1] = -1
     assert call(library, "model_predict_proba_f64", rows, out) >= 4
-
-
-def test_hashed_text_is_refused_by_name(tmp_path):
-    from catboost import CatBoostRegressor
-
-    frame = pd.DataFrame({"x": np.arange(40.0), "town": ["a", "b"] * 20})
-    source = CatBoostRegressor(3, cat_features=["town"], silent=True, allow_writing_files=False)
-    with pytest.raises(UnsupportedError, match="feature 'town'"):
-        bg.compile(source.fit(frame, [0, 9] * 20)).export(tmp_path)
 
 
 def test_the_kept_plans_serve_every_batch_as_the_planner_does(model):

@@ -1,23 +1,19 @@
-"""The C header. The user's text only ever appears in escaped string literals."""
+"""The C header. The user's text only ever appears in escaped string literals, or as a C name."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bitgrove.forest.preprocessing.coders import Vocabulary
 from bitgrove.forest.trained import TrainedModel
-from bitgrove.program.export.kernel import Entry
+from bitgrove.program.export.interface import Interface, Member, Struct, c_type
+from bitgrove.program.export.models import Entry
 from bitgrove.targets.cpu.cpus import Cpu
 from bitgrove.targets.cpu.library import Status
 
-_C_TYPES = {"float32": "float", "float64": "double", "int32": "int32_t", "int64": "int64_t"}
-
-_HEADER = """\
-/* A decision forest from {library}, compiled by bitgrove for {cpu} on {triple}.
+_FRAME = """\
+/* {origin}, compiled by bitgrove for {cpu} on {triple}.
  *
- * Each function reads `n_rows` rows of {MACRO}_N_FEATURES values, one row after another, with NaN
- * for a missing value. It writes `n_rows` rows of its _WIDTH values to `out`, which must not
- * overlap them. It runs on the calling thread, and any number of threads may call at once.
- * A call with no rows only checks the CPU. Link with the maths library (-lm).
+{usage}
  */
 #ifndef {prefix}_H_INCLUDED
 #define {prefix}_H_INCLUDED
@@ -29,9 +25,8 @@ _HEADER = """\
 extern "C" {{
 #endif
 
-#define {MACRO}_N_FEATURES {n_features}
-{lists}
-/* What the functions return. From {MACRO}_BAD_VALUE up, the model refuses a value in the rows. */
+{definitions}
+/* What the functions return. From {MACRO}_BAD_VALUE up, a value is refused. */
 enum {{
 {statuses}
 }};
@@ -45,21 +40,64 @@ const char *{prefix}_error(int status);
 
 #endif
 """
+_MODEL_USAGE = """\
+ * Each function reads `n_rows` rows of {MACRO}_N_FEATURES values, one row after another, with NaN
+ * for a missing value. It writes `n_rows` rows of its _WIDTH values to `out`, which must not
+ * overlap them. It runs on the calling thread, and any number of threads may call at once.
+ * A call with no rows only checks the CPU. Link with the maths library (-lm)."""
+_KERNEL_USAGE = """\
+ * Fill in every member of both structs, and call {prefix}_run. Arrays are in C order, and those
+ * of the results must not overlap any other. Strings are UTF-8, and a string result points to
+ * an argument's string or to a static one. The function runs on the calling thread, and any
+ * number of threads may call at once. Link with the maths library (-lm)."""
+_ENCODE_USAGE = """\
+/* `texts` has the shape of `rows`. For each categorical feature, these write to `rows` the code
+ * of its string, which is UTF-8, or NULL if it is missing. They leave the other values alone. */"""
 
 
-def c_header(trained: TrainedModel, entries: Sequence[Entry], prefix: str, cpu: Cpu) -> str:
+def model_header(trained: TrainedModel, entries: Sequence[Entry], prefix: str, cpu: Cpu) -> str:
     macro = prefix.upper()
-    return _HEADER.format(
-        library="".join(c for c in trained.library if c.isascii() and (c.isalnum() or c == "-")),
+    library = "".join(c for c in trained.library if c.isascii() and (c.isalnum() or c == "-"))
+    definitions = [f"#define {macro}_N_FEATURES {trained.n_inputs}", *_lists(trained, macro)]
+    origin = f"A decision forest from {library}"
+    return _header(origin, _MODEL_USAGE, definitions, _functions(entries, prefix), prefix, cpu)
+
+
+def kernel_header(interface: Interface, prefix: str, cpu: Cpu) -> str:
+    arguments, results = f"{prefix}_arguments", f"{prefix}_results"
+    structs = [*_struct(arguments, interface.arguments), "", *_struct(results, interface.results)]
+    function = f"int {prefix}_run(const {arguments} *arguments, const {results} *results);"
+    return _header("A kernel", _KERNEL_USAGE, structs, ["", function], prefix, cpu)
+
+
+def _header(
+    origin: str,
+    usage: str,
+    definitions: Iterable[str],
+    functions: Iterable[str],
+    prefix: str,
+    cpu: Cpu,
+) -> str:
+    macro = prefix.upper()
+    return _FRAME.format(
+        origin=origin,
+        usage=usage.format(prefix=prefix, MACRO=macro),
         cpu=cpu.name,
         triple=cpu.triple,
         prefix=prefix,
         MACRO=macro,
-        n_features=trained.n_inputs,
-        lists="".join(f"{line}\n" for line in _lists(trained, macro)),
+        definitions="".join(f"{line}\n" for line in definitions),
         statuses=",\n".join(f"    {macro}_{status.name} = {status:d}" for status in Status),
-        functions="".join(f"{line}\n" for line in _functions(entries, prefix)),
+        functions="".join(f"{line}\n" for line in functions),
     )
+
+
+def _struct(name: str, struct: Struct) -> Iterable[str]:
+    yield "typedef struct {"
+    for member in struct.members.values() or [Member("unused", "int64_t {}", "")]:
+        remark = f" /* {member.remark} */" * bool(member.remark)
+        yield f"    {member.declaration.format(member.name)};{remark}"
+    yield f"}} {name};"
 
 
 def _lists(trained: TrainedModel, macro: str) -> Iterable[str]:
@@ -84,16 +122,21 @@ def _lists(trained: TrainedModel, macro: str) -> Iterable[str]:
 
 def _functions(entries: Sequence[Entry], prefix: str) -> Iterable[str]:
     macro = prefix.upper()
-    for name, method in {entry.name: entry.method for entry in entries}.items():
+    if encoders := [entry for entry in entries if not entry.method]:
+        yield f"\n{_ENCODE_USAGE}"
+    for entry in encoders:
+        rows = f"{c_type(entry.input.dtype)} *rows"
+        yield f"int {entry.symbol(prefix)}(const char *const *texts, size_t n_rows, {rows});"
+    for name, method in {entry.name: entry.method for entry in entries if entry.method}.items():
         result, link = f"{prefix}_{name}_t", method.link
         yield ""
         if method.labels is not None:
             yield f"/* Gives positions in {macro}_CLASSES. */"
         yield f"#define {macro}_{name.upper()}_WIDTH {link.width}"
-        yield f"typedef {_C_TYPES[link.dtype.name]} {result};"
+        yield f"typedef {c_type(link.dtype)} {result};"
         for entry in entries:
             if entry.name == name:
-                rows = f"const {_C_TYPES[entry.input.dtype.name]} *rows"
+                rows = f"const {c_type(entry.input.dtype)} *rows"
                 yield f"int {entry.symbol(prefix)}({rows}, size_t n_rows, {result} *out);"
 
 

@@ -1,7 +1,7 @@
 """An object file that C programs call: a kernel, its tables, and a function for each entry.
 
-The kernel takes `(entry, tables, matrix, rows, out)`. What leads up to it uses baseline
-instructions only, so that a CPU which cannot run it gets an error and not a signal.
+The kernel takes `(entry, tables, the tables' address, matrix, rows, out)`. What leads up to it uses
+baseline instructions only, so that a CPU which cannot run it gets an error and not a signal.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
+from functools import partial
 
 from bitgrove.loops import ir
 from bitgrove.targets.cpu.codegen import ALIGNMENT, emit_module
@@ -70,7 +71,8 @@ score:
   %arena = getelementptr i8, ptr %memory, i64 %slack
   %end = getelementptr i8, ptr %arena, i64 %size
   %status = call i64 @{kernel}(
-      i64 %entry, ptr @model.tables, ptr %matrix, i64 %rows, ptr %out, ptr %arena, ptr %end)
+      i64 %entry, ptr @model.tables, i64 ptrtoint (ptr @model.tables to i64),
+      ptr %matrix, i64 %rows, ptr %out, ptr %arena, ptr %end)
   call void @free(ptr %memory)
   %short = icmp slt i64 %status, 0
   br i1 %short, label %grow, label %finish
@@ -96,8 +98,8 @@ null:
 """
 
 _ENTRY = """
-define i32 @{symbol}(ptr %matrix, i64 %rows, ptr %out) {baseline} {{
-  %code = call i32 @call.run(i64 {number}, ptr %matrix, i64 %rows, ptr %out)
+define i32 @{symbol}(ptr %matrix, {parameter}ptr %out) {baseline} {{
+  %code = call i32 @call.run(i64 {number}, ptr %matrix, i64 {rows}, ptr %out)
   ret i32 %code
 }}
 """
@@ -109,6 +111,7 @@ def library_object(
     failures: Sequence[ir.Failure],
     tables: bytes | bytearray,
     entries: Sequence[str],
+    takes_rows: bool,
     error_symbol: str,
     cpu: Cpu,
 ) -> bytes | bytearray:
@@ -129,13 +132,16 @@ def library_object(
     # them, behind a mark by which they are found and filled in.
     mark = hashlib.sha256(module.text.encode()).digest()
     room = f"[{len(tables) + ALIGNMENT} x i8]"
+    entry = partial(
+        _ENTRY.format, parameter="i64 %rows, " * takes_rows, rows="%rows" if takes_rows else 1
+    )
     parts = [
         re.sub(r"(?m)^define ", "define internal ", module.text),
         f"@model.tables = internal constant <{{ [{len(mark)} x i8], {room} }}> "
         f"<{{ {_bytes(mark)}, {room} zeroinitializer }}>, align {ALIGNMENT}",
         level_check(cpu.level, "cpu.suits"),
         run,
-        *(_ENTRY.format(symbol=s, number=n, baseline=baseline) for n, s in enumerate(entries)),
+        *(entry(symbol=s, number=n, baseline=baseline) for n, s in enumerate(entries)),
         _messages(error_symbol, [*_fixed_messages(cpu), *(f.message for f in failures)], baseline),
     ]
     code = bytearray(replace(module, text="\n".join(parts)).object_code())

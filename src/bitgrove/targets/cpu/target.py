@@ -79,7 +79,7 @@ class CpuTarget(Target):
         return hashlib.sha256(repr(recipe).encode()).hexdigest()
 
     def _link(self, function: ir.Function, key: str) -> NativeFunction:
-        symbols, failures = _symbols(function), failures_of(function)
+        symbols, failures = symbols_of(function), failures_of(function)
         name = symbols.pop(function)
         callees = {symbol: self.load(callee) for callee, symbol in symbols.items()}
         imports = {symbol: callee.address for symbol, callee in callees.items()}
@@ -94,7 +94,7 @@ class CpuTarget(Target):
 
     def whole_module(self, function: ir.Function) -> Module:
         """The function and all that it calls, optimised, in one module."""
-        symbols = _symbols(function)
+        symbols = symbols_of(function)
         optimised = {self.optimise(each): symbol for each, symbol in symbols.items()}
         return emit_module(list(optimised), symbols | optimised, self.cpu, failures_of(function))
 
@@ -106,7 +106,7 @@ class CpuTarget(Target):
         return module.text if name == "llvm" else module.assembly()
 
 
-def _symbols(function: ir.Function) -> dict[ir.Function, str]:
+def symbols_of(function: ir.Function) -> dict[ir.Function, str]:
     """Numbered, so that none clashes with another or with the C library."""
     return {each: f"{_plain(each.name)}.{n}" for n, each in enumerate(call_order(function))}
 
