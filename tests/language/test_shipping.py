@@ -17,7 +17,7 @@ from bitgrove.language.hooks import FUNCTIONS
 from bitgrove.language.shipping.constants import MAKERS
 from tests.language.engines import by_loop_interpreter, plain, run
 from tests.program.test_saved import MUTANTS, mutated, seal, unseal
-from tests.requests.sources import FRAME, NUMBERS, ROWS, source
+from tests.serving.sources import FRAME, NUMBERS, ROWS, source
 
 
 @bg.kernel

@@ -12,6 +12,7 @@ from bitgrove.model.estimator import Model, model_for
 from bitgrove.options import Options
 from bitgrove.program import saved
 from bitgrove.readers.objects import is_a
+from bitgrove.readers.unseen import with_unseen
 from bitgrove.runtime.toolchain import LOCK
 
 __all__ = ["Model", "blend", "compile", "load", "register"]
@@ -26,6 +27,7 @@ def compile(
     *,
     rounds: range | Literal["best"] | None = None,
     fallback: bool = False,
+    unseen: Literal["error", "missing"] = "error",
 ) -> Model:
     """Compiles an estimator, a booster, a Pipeline, or the path or bytes of a model file.
 
@@ -34,6 +36,7 @@ def compile(
     which its files do not hold. `rounds` keeps only the trees of a range of rounds, or of those up
     to the "best" one that early stopping recorded; by default, those that the source predicts with.
     With `fallback`, a Pipeline's steps up to the last that cannot be compiled run in Python.
+    With `unseen="missing"`, a category that the source would refuse is a missing value.
     """
     _check_target(target)
     with LOCK:  # reading imports modules, and a child forked in mid-import would hang on them
@@ -45,7 +48,7 @@ def compile(
             trained = readers.read(source, rounds=rounds, fallback=fallback)
         if missing is not None:
             trained = readers.with_missing(trained, missing)
-        return model_for(target, trained, threads, options)
+        return model_for(target, with_unseen(trained, unseen), threads, options)
 
 
 def blend(sources: Iterable[Any], weights: Sequence[float] | None = None) -> Model:

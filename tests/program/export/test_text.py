@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import bitgrove as bg
-from tests.requests.sources import FRAME, ROWS, Y, source
-from tests.requests.support import outcome
+from tests.serving.sources import FRAME, ROWS, Y, source
+from tests.serving.support import outcome
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 

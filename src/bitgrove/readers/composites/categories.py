@@ -122,7 +122,7 @@ def _recoding(shared: Coder | None, own: _Coding, name: str) -> tuple[Step, ...]
     if isinstance(own, _OwnList) and not own.refuses:
         return (LookUp(keys, np.where(values == UNKNOWN, math.nan, values), math.nan),)
     is_same = isinstance(shared, Vocabulary) and np.array_equal(keys, values, equal_nan=True)
-    steps = () if is_same else (LookUp(keys, values, UNKNOWN),)
+    look_up = LookUp(keys, values, UNKNOWN)
     if isinstance(own, _OwnList):
-        return (*steps, Forbid(UNKNOWN, f"{name} has a category that was not seen in training"))
-    return steps
+        return look_up, Forbid(UNKNOWN, f"{name} has a category that was not seen in training")
+    return () if is_same else (look_up,)

@@ -128,6 +128,7 @@ def _looked_up(
         check = branch.branch([0]).compute(refusals, Forbid(_REFUSED, complaint))
         branch.join([branch.branch([0]), check])
         branch.join([branch.branch([0])])
+        unknown = positions[-1] if unknown == _REFUSED else unknown  # for unseen="missing"
     if width == 1:
         results = table[:, 0]
         branch.compute(LookUp(keys, results[positions], float(results[unknown])))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.requests.support import Routes
+from tests.serving.support import Routes
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.requests.support import sound_row
+from tests.serving.support import sound_row
 
 _RNG = np.random.default_rng(0)
 ROWS = [sound_row(_RNG) for _ in range(400)]

@@ -5,8 +5,8 @@ import pytest
 
 import bitgrove as bg
 from bitgrove.runtime.forms import MOST_REMEMBERED
-from tests.requests.sources import ROWS, source
-from tests.requests.support import Fields, Row, general_kernel, odd_row, outcome, records, sound_row
+from tests.serving.sources import ROWS, source
+from tests.serving.support import Fields, Row, general_kernel, odd_row, outcome, records, sound_row
 
 
 def decision(r):

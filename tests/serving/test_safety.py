@@ -11,7 +11,7 @@ import pytest
 import bitgrove as bg
 from tests.forest.random_forests import random_forest
 from tests.models import trained_model
-from tests.requests.support import ODD_VALUES, general, outcome
+from tests.serving.support import ODD_VALUES, general, outcome
 
 FOREST = random_forest(np.random.default_rng(0), features=2)
 

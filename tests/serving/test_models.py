@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import bitgrove as bg
-from tests.requests.sources import CATEGORIES, FRAME, NUMBERS, ROWS, SOURCES, source
-from tests.requests.support import Fields, Row, general, odd_row, outcome, records, sound_row
+from tests.serving.sources import CATEGORIES, FRAME, NUMBERS, ROWS, SOURCES, source
+from tests.serving.support import Fields, Row, general, odd_row, outcome, records, sound_row
 
 WITH_TEXT = ["pipeline", "xgboost", "lightgbm", "catboost"]
 
