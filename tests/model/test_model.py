@@ -278,7 +278,7 @@ def test_a_pickle_adapts_to_its_new_machine(monkeypatch):
     with pytest.raises(bg.Error, match=foreign):
         model.predict_raw(X)
     data = pickle.dumps(model)
-    monkeypatch.setattr("bitgrove.model.estimator.thread_count", lambda threads: threads or 77)
+    monkeypatch.setattr("bitgrove.model.engine.thread_count", lambda threads: threads or 77)
     restored = pickle.loads(data)
     assert "77 threads" in repr(restored)
     assert "walk" in restored.explain().splitlines()[0]

@@ -167,7 +167,11 @@ def test_ctrl_c_ends_a_long_call_and_all_its_workers(threads):
 def test_a_big_forest_is_not_handed_out_in_pieces_that_delay_ctrl_c():
     options = bg.Options(strategy="walk", block_rows=65536)
     model, _, X = random_model(options=options, trees=2000, leaves=40, shape="chain")
-    (planner,) = model._methods["predict"].open(model._context.bind(X), {})[0].planners.values()
+    (planner,) = (
+        model._engine.methods["predict"]
+        .open(model._engine.context.bind(X), {})[0]
+        .planners.values()
+    )
     cost = planner.plan(10**7).cost
     assert cost.cycles(cost.grain(10**7, 1)) < 1e9
 

@@ -7,7 +7,7 @@ import pytest
 from bitgrove import Options
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.types import I64
-from bitgrove.runtime import jit
+from bitgrove.runtime import jit, versions
 from bitgrove.runtime.cache import DiskCache
 from bitgrove.targets.cpu import target as compiler
 from bitgrove.targets.cpu.target import CpuTarget
@@ -141,22 +141,22 @@ def test_the_key_covers_all_that_affects_code(monkeypatch):
     keys.append(CpuTarget(Options(cpu="haswell"), "x86_64-unknown-freebsd").key(storing(1)))
     keys.append(CpuTarget(Options(cpu="haswell")).key(storing(2)))
     for name, value in {"_SOURCE": "newer", "_libraries": lambda: ("newer",)}.items():
-        monkeypatch.setattr(compiler, name, value)
+        monkeypatch.setattr(versions, name, value)
         keys.append(CpuTarget(Options(cpu="haswell")).key(storing(1)))
     assert len(set(keys)) == len(keys)
 
 
 def test_any_change_to_the_compiler_makes_entries_stale(tmp_path):
-    assert compiler._source_digest(tmp_path) != compiler._source_digest(tmp_path)  # no source
+    assert versions._source_digest(tmp_path) != versions._source_digest(tmp_path)  # no source
     names = ["compiler.py", "pipeline.py", "loops/passes/cse.py", "targets/cpu/codegen.py"]
     digests = set()
     for name in [*names[::-1], *names]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         with open(tmp_path / name, "a") as file:
             file.write("#")
-        digests.add(compiler._source_digest(tmp_path))
+        digests.add(versions._source_digest(tmp_path))
     assert len(digests) == 8
-    assert compiler._source_digest(tmp_path) in digests
+    assert versions._source_digest(tmp_path) in digests
 
 
 def test_the_least_recently_used_entries_go_and_other_files_stay(folder):

@@ -91,7 +91,7 @@ def spelled(answer):
 
 
 def general(model, name):
-    method = model._methods[name]
+    method = model._engine.methods[name]
     return lambda X: method.answer(method.context.bind(X))
 
 

@@ -63,7 +63,7 @@ def planner_of(forest, **options):
 def whole_call(forest, X, **options):
     """A target, a function, and every argument that it needs to score X into `out`."""
     model = bg.Model(trained_model(forest), 1, Options(**options))
-    compiled, call = model._methods["predict_raw"].open(model._context.bind(X), {})
+    compiled, call = model._engine.methods["predict_raw"].open(model._engine.context.bind(X), {})
     (phase,) = compiled.lower(compiled.plans(counts_of(call))).phases
     (routine,), (piece,) = phase.routines, call.pieces(phase.root)
     out = np.zeros((len(X), forest.n_groups), forest.score_type)

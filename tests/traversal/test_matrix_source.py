@@ -37,4 +37,4 @@ def test_any_layout_is_read_in_place_and_in_bounds(layout, features, given, test
 
     model = bg.Model(trained_model(forest), 1, bg.Options(strategy="walk"))
     model.predict_raw(X)
-    assert_same_bits(model._methods["predict_raw"].fast(X, ARENA.start), expected[:, 0])
+    assert_same_bits(model._engine.methods["predict_raw"].fast(X, ARENA.start), expected[:, 0])

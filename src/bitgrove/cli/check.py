@@ -22,6 +22,7 @@ from bitgrove.model.batches import as_matrix
 from bitgrove.program import saved
 from bitgrove.readers.originals import Original, load_original
 from bitgrove.readers.rounds import chosen_rounds
+from bitgrove.runtime.files import file_content
 from bitgrove.runtime.threads import thread_count
 
 _EDGE_ROWS, _EDGE_CELLS = 10_000, 2_000_000
@@ -52,7 +53,7 @@ def run_check(
     tables = {"edge cases": _edge_cases(trained, own)} | ({} if own is None else {str(file): own})
 
     with warnings.catch_warnings(action="ignore"):
-        content = readers.file_content(source)
+        content = file_content(source)
         # On several threads, some libraries add their trees up in another order.
         original = load_original(content, trained, 1, kept)
         part = f", on rounds {kept.start}:{kept.stop} of {whole.forest.n_rounds:,}" if kept else ""

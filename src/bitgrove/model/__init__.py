@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from bitgrove import readers
 from bitgrove.errors import ArgumentTypeError, OptionError
-from bitgrove.forest.trained import TrainedModel
-from bitgrove.model.estimator import Model, model_for
+from bitgrove.model.estimator import Model, absent_methods, model_for, module, resumed_model
 from bitgrove.options import Options
-from bitgrove.program import saved
-from bitgrove.readers.objects import is_a
-from bitgrove.readers.unseen import with_unseen
+from bitgrove.runtime.cache import DiskCache
+from bitgrove.runtime.files import file_content
+from bitgrove.runtime.threads import thread_count
 from bitgrove.runtime.toolchain import LOCK
 
 __all__ = ["Model", "blend", "compile", "load", "register"]
@@ -40,15 +38,8 @@ def compile(
     """
     _check_target(target)
     with LOCK:  # reading imports modules, and a child forked in mid-import would hang on them
-        if isinstance(source, Model):
-            trained = readers.with_rounds(source.trained, rounds)
-        elif saved.is_saved(source):
-            trained = readers.with_rounds(saved.read(source), rounds)
-        else:
-            trained = readers.read(source, rounds=rounds, fallback=fallback)
-        if missing is not None:
-            trained = readers.with_missing(trained, missing)
-        return model_for(target, with_unseen(trained, unseen), threads, options)
+        trained = module("model.sources").read(_trained(source), rounds, fallback, missing, unseen)
+        return model_for(target, trained, threads, options)
 
 
 def blend(sources: Iterable[Any], weights: Sequence[float] | None = None) -> Model:
@@ -57,7 +48,7 @@ def blend(sources: Iterable[Any], weights: Sequence[float] | None = None) -> Mod
     Each source is anything that `compile` takes, and a `CVBooster` is a list of sources. To choose
     threads, a target or options, pass the result to `compile`.
     """
-    if is_a(sources, "CVBooster"):
+    if module("readers.objects").is_a(sources, "CVBooster"):
         sources = vars(sources)["boosters"]
     is_one = isinstance(sources, str | bytes | Mapping) or hasattr(sources, "predict")
     if is_one or not isinstance(sources, Iterable):
@@ -65,15 +56,13 @@ def blend(sources: Iterable[Any], weights: Sequence[float] | None = None) -> Mod
     with LOCK:
         from bitgrove.readers.composites import blends
 
-        if not (members := [_read(source) for source in sources]):
+        if not (members := [module("model.sources").read(_trained(x)) for x in sources]):
             raise OptionError("blend needs at least one model")
         return model_for("cpu", blends.blend(members, weights), None, None)
 
 
-def _read(source: Any) -> TrainedModel:
-    if isinstance(source, Model):
-        return source.trained
-    return saved.read(source) if saved.is_saved(source) else readers.read(source)
+def _trained(source: Any) -> Any:
+    return source.trained if isinstance(source, Model) else source
 
 
 def load(
@@ -85,12 +74,17 @@ def load(
     """Compiles, for this machine, the path or bytes of a file that a model or a kernel saved."""
     _check_target(target)
     with LOCK:
-        if isinstance(found := saved.read_any(source), TrainedModel):
-            return model_for(target, found, threads, options)
-        from bitgrove.language.kernels import Kernel
-        from bitgrove.language.shipping.replay import Replay
-
-        return Kernel(Replay(found), threads, target, options)
+        disk = DiskCache.for_tables() if target == "cpu" else None
+        if not disk or not isinstance(source, str | os.PathLike | bytes):
+            return module("model.sources").load(source, target, threads, options)
+        file = source if isinstance(source, bytes) else file_content(source)
+        images = module("runtime.images").Images(disk, file, (thread_count(threads), options))
+        if images.outline is not None:
+            return resumed_model(images, file, threads, options)
+        loaded = module("model.sources").load(file, target, threads, options)
+        if isinstance(loaded, Model):
+            images.outline, loaded._engine.context.images = absent_methods(loaded.trained), images
+        return loaded
 
 
 def register(cls: type, trace: Callable[[Any, list[Any]], Sequence[Any]]) -> None:

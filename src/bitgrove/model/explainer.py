@@ -24,7 +24,7 @@ class TreeExplainer:
     def __init__(self, source: Any, data: Rows | None = None) -> None:
         self._model = source if isinstance(source, Model) else bitgrove.compile(source)
         self._data = data
-        self._compiled = self._model._calls.explainers.compiled(data, "column", np.float64)
+        self._compiled = self._model._engine.calls.explainers.compiled(data, "column", np.float64)
 
     @cached_property
     def expected_value(self) -> float | NDArray[np.float64]:

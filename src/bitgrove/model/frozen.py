@@ -4,20 +4,21 @@ scikit-learn is imported only by `score`, and by the hook that scikit-learn itse
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bitgrove.errors import InputError, MissingAttributeError, OptionError, UnsupportedError
-from bitgrove.forest.trained import TrainedModel
-from bitgrove.inputs.datasets import labels_of
 from bitgrove.model.types import Rows
 from bitgrove.runtime.toolchain import LOCK
 
+if TYPE_CHECKING:
+    from bitgrove.forest.trained import TrainedModel
+
 
 class FrozenEstimator(ABC):
-    trained: TrainedModel
+    trained: "TrainedModel"
 
     @abstractmethod
     def predict(self, X: Rows) -> NDArray[Any]: ...
@@ -69,6 +70,9 @@ class FrozenEstimator(ABC):
                 "the source's score is neither accuracy nor R²; "
                 "use a scorer or a metric of sklearn.metrics"
             )
+        with LOCK:
+            from bitgrove.inputs.datasets import labels_of
+
         if y is None and (y := labels_of(X)) is None:
             raise InputError("score needs the targets, y")
         with LOCK:

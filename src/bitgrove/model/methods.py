@@ -23,8 +23,10 @@ from bitgrove.program.compiled import Compiled, new_arguments
 from bitgrove.program.results import finisher
 from bitgrove.runtime.arena import ARENA
 from bitgrove.runtime.forms import RequestForm
+from bitgrove.runtime.images import Images
+from bitgrove.runtime.structs import FAST_ROWS
 from bitgrove.runtime.toolchain import LOCK
-from bitgrove.targets.target import FAST_ROWS, FastCall, Offer, Target
+from bitgrove.targets.target import FastCall, Offer, Target
 
 _MOST_KERNELS = 64  # columns of requests can mix their types in endless ways
 
@@ -35,6 +37,7 @@ class ModelContext:
     def __init__(self, trained: TrainedModel, target: Target, threads: int) -> None:
         self.trained, self.target, self.threads = trained, target, threads
         self.binder = Binder(trained)
+        self.images: Images | None = None  # where a loaded model keeps its fast calls
 
     def resident(self, array: Any, name: str) -> Any:
         """A view of an array that lies in the target's own memory, or else None."""
@@ -84,27 +87,23 @@ class CompiledMethod:
         table, binder, form = self.context.bind(X), self.context.binder, None
         if 0 < table.rows <= FAST_ROWS and not self.context.trained.python_steps:
             form = frame_form(binder, cells, table) if cells else form_of(binder, X, table)
-        return self.answer(table, form=form, layout=cells and cells.layout)
+        answer = self.answer(table)
+        if form:
+            self._offer(form, X, table, cells and cells.layout)
+        return answer
 
     def answer(
         self,
         table: BoundTable,
         others: Mapping[str, Any] | None = None,
         out: Any = None,
-        form: RequestForm | None = None,
-        layout: Hashable = None,
     ) -> Any:
-        """`others` are the kernel's further arguments. Tables of a `form` become fast calls."""
+        """`others` are the kernel's further arguments."""
         method, threads = self.method, self.context.threads
         if not table.rows and table.resident is None:
             return method.finish(np.empty((0, method.link.width), method.link.dtype))
         compiled, call = self.open(table, others or {})
-        executable = compiled.executable(call)
-        buffers = executable.run(call, threads, out)
-        if form and (fast_call := self._fast_call(layout)):
-            form, width = form._replace(rows=frozenset([(TABLE,)])), self.context.trained.n_inputs
-            offer = Offer(form, call, finisher(compiled.graph), width)
-            fast_call.offer(offer, executable, table.rows)
+        buffers = compiled.executable(call).run(call, threads, out)
         return compiled.assemble(call, buffers) if out is None else None
 
     def open(self, table: BoundTable, others: Mapping[str, Any]) -> tuple[Compiled, BoundCall]:
@@ -131,6 +130,20 @@ class CompiledMethod:
     def prepare_every_size(self, X: Any) -> None:
         compiled, call = self.open(self.context.bind(X), {})
         compiled.prepare_every_size(call)
+
+    def _offer(self, form: RequestForm, X: Any, table: BoundTable, layout: Hashable) -> None:
+        if not (fast_call := self._fast_call(layout)):
+            return
+        (compiled, call), trained, images = (
+            self.open(table, {}),
+            self.context.trained,
+            self.context.images,
+        )
+        form = form._replace(rows=frozenset([(TABLE,)]))
+        offer = Offer(form, call, finisher(compiled.graph), trained.n_inputs)
+        image = fast_call.offer(offer, compiled.executable(call), table.rows)
+        if image and images and layout is None and trained.methods.get(self.name) is self.method:
+            images.keep(self.name, X, image, compiled.sizes_planned_like(table.rows))
 
     def _fast_call(self, layout: Hashable) -> FastCall | None:
         if layout not in self._fast_calls and len(self._fast_calls) < _MOST_KERNELS:

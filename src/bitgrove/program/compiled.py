@@ -25,7 +25,8 @@ from bitgrove.traversal.planner import Choice
 Count = Callable[[Axes], int]  # of the positions on some axes
 
 # A block that is partly filled costs as much as a whole one, so at first every size may differ.
-_BATCH_SIZES = *range(1, 2048), *range(2048, 1 << 15, 31), *(1 << k for k in range(15, 31))
+_SMALL = 2048
+_BATCH_SIZES = *range(1, _SMALL), *range(_SMALL, 1 << 15, 31), *(1 << k for k in range(15, 31))
 
 
 class Compiled:
@@ -67,6 +68,11 @@ class Compiled:
 
         for plans in dict.fromkeys(self.plans(partial(scaled, rows)) for rows in _BATCH_SIZES):
             self._executable(plans)
+
+    def sizes_planned_like(self, rows: int) -> list[int]:
+        """Of a model's small tables, those that take the same program."""
+        plans = {n: self.plans(partial(lambda n, _: n, n)) for n in (*range(1, _SMALL), rows)}
+        return [n for n, own in plans.items() if own == plans[rows]]
 
     def _executable(self, plans: tuple[Choice, ...]) -> Executable:
         if plans not in self._executables:

@@ -72,7 +72,9 @@ def finisher(graph: g.Graph, labels: Any = None) -> Finish | None:
     assembly, build = graph.assembly, _builder(graph, graph.assembly, labels)
     if isinstance(assembly, Output) and assembly.valid is None and len(graph.outputs) == 1:
         if method := assembly.method:
-            return None if method.labels is None and method.sections is None else method.finish
+            if method.sections is not None:
+                return method.finish
+            return None if method.labels is None else method.labels.take
         if assembly.axes and graph.outputs[0].dtype != LABEL:
             return None
     return lambda *arrays: build(arrays)

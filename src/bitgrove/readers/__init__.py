@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import stat
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -15,8 +14,6 @@ import numpy as np
 
 from bitgrove.errors import (
     ArgumentTypeError,
-    FileError,
-    MissingFileError,
     ModelError,
     OptionError,
     UnsupportedError,
@@ -30,6 +27,7 @@ from bitgrove.readers.objects import is_a, require_own_answers
 from bitgrove.readers.refusals import StepsError
 from bitgrove.readers.rounds import with_rounds
 from bitgrove.readers.ubjson import parse_ubjson
+from bitgrove.runtime.files import file_content
 
 __all__ = ["read", "with_rounds"]
 
@@ -72,20 +70,6 @@ class _Reader(Protocol):
 def _reader(library: str) -> _Reader:
     """Imported on first use, so that nobody waits for the readers of other libraries."""
     return import_module(f"{__name__}.{library}")
-
-
-def file_content(path: str | os.PathLike[str]) -> bytes:
-    try:
-        status = os.stat(path)
-        if stat.S_ISREG(status.st_mode) and status.st_size <= limits.MAX_FILE_BYTES:
-            with open(path, "rb") as file:
-                return file.read()
-    except FileNotFoundError:
-        raise MissingFileError(f"the model file {path!s:.300} does not exist") from None
-    except (OSError, ValueError) as error:
-        raise FileError(f"the model file cannot be read: {error!s:.300}") from None
-    limits.check_limit(status.st_size, limits.MAX_FILE_BYTES, "bytes")
-    raise FileError(f"{path} is not a regular file")
 
 
 @collection_paused()

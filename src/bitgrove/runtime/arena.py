@@ -26,9 +26,13 @@ class Arena(threading.local):
     def __init__(self) -> None:
         self._reserve(_FIRST_BYTES)
 
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
     def grow(self, shortfall: int) -> None:
         """Adds a margin too, since later allocations have not been seen yet."""
-        self._reserve((self.end - self.start + shortfall) * 9 // 8)
+        self._reserve((self.size + shortfall) * 9 // 8)
 
     def _reserve(self, size: int) -> None:
         try:

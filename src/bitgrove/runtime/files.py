@@ -8,6 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from bitgrove.errors import FileError, MissingFileError
+from bitgrove.forest import limits
+
 TEMPORARY = ".bitgrove-{}.tmp"
 
 _ACCESS_LIST = "system.posix_acl_access"
@@ -59,3 +62,17 @@ def _copy_permissions(source: Path, descriptor: int) -> None:
             os.setxattr(descriptor, _ACCESS_LIST, os.getxattr(source, _ACCESS_LIST))
     with suppress(OSError):
         os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+
+
+def file_content(path: str | os.PathLike[str]) -> bytes:
+    try:
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= limits.MAX_FILE_BYTES:
+            with open(path, "rb") as file:
+                return file.read()
+    except FileNotFoundError:
+        raise MissingFileError(f"the model file {path!s:.300} does not exist") from None
+    except (OSError, ValueError) as error:
+        raise FileError(f"the model file cannot be read: {error!s:.300}") from None
+    limits.check_limit(status.st_size, limits.MAX_FILE_BYTES, "bytes")
+    raise FileError(f"{path} is not a regular file")

@@ -6,13 +6,12 @@ maps each section wherever there is room, so there an object has just one.
 """
 
 import ctypes
-import hashlib
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitgrove.libm import c_library
 from bitgrove.loops.ops import C_MATHS, host_c_name
@@ -27,7 +26,6 @@ _HAS_JITLINK = sys.platform != "win32"
 _objects: dict[str, bytes] = {}
 # LLVM's handles on dropped libraries. Any thread may drop one, but closing it needs the lock.
 _unused: list[Any] = []
-_permanent: list["Library"] = []
 
 
 class Library:
@@ -91,8 +89,27 @@ def link_cached(
         return library
 
 
-def link_module(module: Module, exports: Sequence[str], imports: Mapping[str, int]) -> list[int]:
-    """Links for good a module that costs nothing to write, and so can be its own key."""
-    key = hashlib.sha256(repr((module, version())).encode()).hexdigest()
-    _permanent.append(library := link_cached(key, lambda: module, exports, imports))
-    return library.addresses
+class Code(NamedTuple):
+    """How to find a function in the disk cache, and those that it calls, by their symbols."""
+
+    key: str
+    name: str
+    callees: tuple[tuple[str, "Code"], ...]
+
+
+class Relinked:
+    """A function that an earlier process compiled. Raises `LookupError` if it is no longer kept."""
+
+    def __init__(self, code: Code, linked: dict[str, "Relinked"] | None = None) -> None:
+        linked = {} if linked is None else linked
+        self._callees = {
+            symbol: linked.get(x.key) or Relinked(x, linked) for symbol, x in code.callees
+        }
+        imports = {symbol: callee.address for symbol, callee in self._callees.items()}
+        self._library = link_cached(code.key, not_kept, [code.name, f"{code.name}.entry"], imports)
+        self.address: int = self._library.addresses[0]
+        self.entry_address, linked[code.key] = self._library.addresses[1], self
+
+
+def not_kept() -> Module:
+    raise LookupError("the disk cache no longer has the code")

@@ -64,7 +64,7 @@ class Frame:
         slots, slot_of, params = self.slots[:], self.function.slot_of, self.function.params
         for name, argument in arguments.items():
             if name in slot_of:
-                slots[slot_of[name]] = _as_word(params[slot_of[name]], argument)
+                slots[slot_of[name]] = as_word(params[slot_of[name]], argument)
         return Frame(self.function, slots, (*self.keep_alive, *arguments.values()))
 
     def run(self) -> None:
@@ -72,7 +72,7 @@ class Frame:
             self.function.settle(status)
 
 
-def _as_word(param: ir.Value, argument: Any) -> int:
+def as_word(param: ir.Value, argument: Any) -> int:
     if isinstance(param, ir.Buffer):
         return int(argument.ctypes.data)
     if param.type.is_float:

@@ -21,14 +21,13 @@ from bitgrove.loops.printer import print_alone, print_function
 from bitgrove.loops.types import Type
 from bitgrove.loops.verifier import verify
 from bitgrove.options import Options, pass_settings
+from bitgrove.runtime.fast_call import Image
 from bitgrove.runtime.forms import RequestForm
 from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.passes import LoopPass, check_pass_settings
 from bitgrove.traversal.planner import CostPlanner, Planner
 
 IR = TypeVar("IR")
-
-FAST_ROWS = 16_384  # the most that a fast call takes through a forest
 
 
 _ONLY_ON_CPUS = {
@@ -82,8 +81,11 @@ class FastCall(Protocol):
 
     answer: Callable[[Any, int], Any]  # of an argument and the start of this thread's arena
 
-    def offer(self, offer: Offer, executable: Any, rows: int) -> None:
-        """Takes calls of this form and number of rows from now on, if it can and that pays."""
+    def offer(self, offer: Offer, executable: Any, rows: int) -> Image | None:
+        """Takes calls of this form and number of rows from now on, if it can and that pays.
+
+        The first time that it does so for an executable, it gives what another process would need.
+        """
 
 
 class Target(ABC):

@@ -21,5 +21,5 @@ def test_chunks_of_any_length_with_nulls_give_the_matrix_answers(dtype):
         parts = np.split(column, [0, 300 + k, 700, 700, 1500, 2999])
         columns[f"x{k}"] = pa.chunked_array([pa.array(x, from_pandas=True) for x in parts])
     table, model = pa.table(columns).slice(5), bg.Model(trained_model(forest), 2, bg.Options())
-    assert isinstance(model._context.bind(table), BatchesTable)
+    assert isinstance(model._engine.context.bind(table), BatchesTable)
     np.testing.assert_array_equal(model.predict_raw(table), raw_scores(forest, X[5:])[:, 0])

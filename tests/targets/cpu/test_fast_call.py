@@ -21,9 +21,9 @@ def answer():
     """It outlives its model."""
     model = bg.Model(trained_model(FOREST))
     for rows in (X, X.astype(np.float64)):
-        assert model._methods["predict_raw"].fast(rows, ARENA.start) is None
+        assert model._engine.methods["predict_raw"].fast(rows, ARENA.start) is None
         model.predict_raw(rows)
-    return model._methods["predict_raw"].fast
+    return model._engine.methods["predict_raw"].fast
 
 
 def test_each_type_finds_its_own_frame(answer):

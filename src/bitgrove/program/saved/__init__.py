@@ -19,9 +19,8 @@ from bitgrove.forest.trained import TrainedModel
 from bitgrove.program.saved.checks import check_model
 from bitgrove.program.saved.kernels import SavedKernel
 from bitgrove.program.saved.values import ALIGNMENT, Decoder, Encoder
-from bitgrove.readers import file_content
 from bitgrove.readers.document import load_json
-from bitgrove.runtime.files import write_atomically
+from bitgrove.runtime.files import file_content, write_atomically
 
 __all__ = ["from_bytes", "is_saved", "read", "read_any", "to_bytes", "write"]
 

@@ -1,16 +1,9 @@
 """The CPU target: takes LoopIR through its passes to code that runs in this process."""
 
 import hashlib
-import os
-import sys
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 from weakref import WeakValueDictionary
-
-import numpy as np
 
 from bitgrove.dataflow.lowering.schedule import Schedule
 from bitgrove.dataflow.program import Program
@@ -20,6 +13,7 @@ from bitgrove.options import Options
 from bitgrove.runtime import jit
 from bitgrove.runtime.native import NativeFunction
 from bitgrove.runtime.toolchain import LOCK, Module
+from bitgrove.runtime.versions import code_version
 from bitgrove.targets.cpu.codegen import emit_module, failures_of
 from bitgrove.targets.cpu.cpus import find_cpu
 from bitgrove.targets.cpu.fast_call import BuiltinCall
@@ -29,13 +23,18 @@ from bitgrove.targets.target import Target
 
 # Functions with equal text share their code, whichever model or kernel they came from. It is
 # unloaded once nothing refers to it, which the most recent are spared.
-_loaded: WeakValueDictionary[str, NativeFunction] = WeakValueDictionary()
-_recent: deque[NativeFunction] = deque(maxlen=4)
+_loaded: WeakValueDictionary[str, "_Linked"] = WeakValueDictionary()
+_recent: deque["_Linked"] = deque(maxlen=4)
 
 
 @dataclass(frozen=True, eq=False)
 class _Linked(NativeFunction):
     keep_alive: tuple[object, ...]  # its library, and the functions that it calls
+    code: jit.Code
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It comes back from the disk cache, with its addresses and nothing else."""
+        return jit.Relinked, (self.code,)
 
 
 class CpuTarget(Target):
@@ -58,9 +57,9 @@ class CpuTarget(Target):
         return HostExecutable(program, lambda function, tables: self.load(function).bind(tables))
 
     def fast_call(self, declined: object, threads: int) -> BuiltinCall:
-        return BuiltinCall(repr((_SOURCE, _libraries())), declined, threads)
+        return BuiltinCall(declined, threads)
 
-    def load(self, function: ir.Function) -> NativeFunction:
+    def load(self, function: ir.Function) -> _Linked:
         """Running code for a function. Each of its callees is compiled, and shared, by itself."""
         key = self.key(function)
         if (native := _loaded.get(key)) is None:
@@ -75,10 +74,10 @@ class CpuTarget(Target):
         """Covers all that affects a function's code."""
         cpu, settings = self.cpu, sorted(self.settings.items())
         target = cpu.name, cpu.triple, cpu.level.llvm_cpu, cpu.level.extensions, self.machine
-        recipe = fingerprint(function), target, settings, self.verifies, _SOURCE, _libraries()
+        recipe = fingerprint(function), target, settings, self.verifies, code_version()
         return hashlib.sha256(repr(recipe).encode()).hexdigest()
 
-    def _link(self, function: ir.Function, key: str) -> NativeFunction:
+    def _link(self, function: ir.Function, key: str) -> _Linked:
         symbols, failures = symbols_of(function), failures_of(function)
         name = symbols.pop(function)
         callees = {symbol: self.load(callee) for callee, symbol in symbols.items()}
@@ -90,7 +89,12 @@ class CpuTarget(Target):
 
         library = jit.link_cached(key, generate, [name, f"{name}.entry"], imports)
         address, entry = library.addresses
-        return _Linked(function.params, failures, address, entry, (library, *callees.values()))
+        code = jit.Code(
+            key, name, (*((symbol, callee.code) for symbol, callee in callees.items()),)
+        )
+        return _Linked(
+            function.params, failures, address, entry, (library, *callees.values()), code
+        )
 
     def whole_module(self, function: ir.Function) -> Module:
         """The function and all that it calls, optimised, in one module."""
@@ -113,31 +117,3 @@ def symbols_of(function: ir.Function) -> dict[ir.Function, str]:
 
 def _plain(name: str) -> str:
     return "".join(c if c.isascii() and c.isalpha() else "_" for c in name)
-
-
-@cache
-def _libraries() -> tuple[str | None, ...]:
-    """Their versions. Constants are folded by NumPy and the C library."""
-    versions: list[str | None] = [jit.version(), np.__version__]
-    with suppress(AttributeError, ValueError, OSError):
-        versions.append(os.confstr("CS_GNU_LIBC_VERSION"))
-    return tuple(versions)
-
-
-def _source_digest(package: Path) -> str:
-    """Of the whole package, so that no file escapes by moving. Without source, it matches none."""
-    names = (os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names)
-    try:
-        sources = [*map(_content, sorted(name for name in names if name.endswith(".py")))]
-    except OSError:
-        sources = []
-    return hashlib.sha256(b"\0".join(sources) or os.urandom(32)).hexdigest()
-
-
-def _content(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:  # in half the time that `pathlib` takes
-        return file.read()
-
-
-# Read now: an upgrade while the process runs must not label old code as new.
-_SOURCE = _source_digest(Path(sys.modules["bitgrove"].__path__[0]))

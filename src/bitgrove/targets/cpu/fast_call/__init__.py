@@ -1,126 +1,68 @@
 """The fast call reads Python's objects, runs a program and makes its result, all natively."""
 
-import ctypes
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
 from typing import Any
 
-import numpy as np
-
-from bitgrove.runtime import jit
+from bitgrove.runtime.fast_call import MOST_WAYS, Image, LinkedCall, builtin_code
+from bitgrove.runtime.structs import MANY_ROWS, OBJECT_TYPE
 from bitgrove.runtime.toolchain import LOCK, Module
+from bitgrove.runtime.versions import code_version
 from bitgrove.targets.cpu.cpus import host_cpu
-from bitgrove.targets.cpu.fast_call import structs as s
 from bitgrove.targets.cpu.fast_call.costs import Costs
 from bitgrove.targets.cpu.fast_call.frames import FrameWriter
 from bitgrove.targets.cpu.fast_call.ways import Unsupported, Way
 from bitgrove.targets.host import HostExecutable
 from bitgrove.targets.target import Offer
 
-_MOST_WAYS = 32
-
-_METH_FASTCALL = 0x80
-_NEW_ARRAY_INDEX = 94  # in NumPy's table of C functions
-_EXPORTS = "answer read_value read_array read_record read_rows count_array count_rows"
-_IMPORTS = """
-    Py_IncRef Py_DecRef PyErr_Occurred PyErr_ExceptionMatches PyErr_Clear PyMem_Malloc PyMem_Free
-    PyEval_SaveThread PyEval_RestoreThread PyObject_Size PyObject_GetItem PyObject_GetAttr
-    PyObject_CallOneArg PyObject_Vectorcall PySequence_GetItem PySequence_Tuple
-    PyDict_GetItemWithError PyBytes_FromStringAndSize PyFloat_AsDouble PyLong_AsVoidPtr
-    PyLong_AsLongLongAndOverflow
-"""
-
-
-class _Directory(np.ndarray[Any, Any]):
-    """As the builtin's `self`, it keeps alive all that its words point to."""
-
-    ways: dict[Hashable, Way | None]
-    owners: tuple[object, ...]
-
 
 class BuiltinCall:
-    def __init__(self, code_version: str, declined: object, threads: int) -> None:
-        self._code, self._threads = _builtin_code(code_version), threads
-        words = [*s.Directory(id(declined), s.CONSTANTS.ctypes.data), *[0] * (_MOST_WAYS + 1)]
-        self._directory = np.array(words, np.uint64).view(_Directory)
-        definition = _MethodDef(b"answer", self._code["answer"], _METH_FASTCALL, None)
-        self._directory.ways, self._directory.owners = {}, (declined, definition, s.CONSTANTS)
-        pointer, anything = ctypes.c_void_p, ctypes.py_object
-        new_builtin = _python("PyCFunction_NewEx", anything, pointer, anything, pointer)
-        self.answer: Callable[[Any, int], Any] = new_builtin(
-            ctypes.addressof(definition), self._directory, None
-        )
+    def __init__(self, declined: object, threads: int) -> None:
+        host = host_cpu()
+        recipe = "builtin", code_version(), host.triple, host.level.llvm_cpu, OBJECT_TYPE
+        self._key, self._threads = hashlib.sha256(repr(recipe).encode()).hexdigest(), threads
+        self._linked = LinkedCall(builtin_code(self._key, _generate), declined)
+        self.answer = self._linked.answer
+        self._ways: dict[Hashable, tuple[Way, Any] | None] = {}  # each with its array of frames
+        self._frames: dict[tuple[Way, HostExecutable], int] = {}  # an address, or 0 for none
 
-    def offer(self, offer: Offer, executable: HostExecutable, rows: int) -> None:
+    def offer(self, offer: Offer, executable: HostExecutable, rows: int) -> Image | None:
         """An offer that meets a compilation, or another offer, is dropped. It will come again."""
         if LOCK.acquire(blocking=False):
             try:
-                if way := self._way(offer, executable):
-                    with suppress(Unsupported):
-                        self._serve(way, offer, executable, rows)
+                with suppress(Unsupported):
+                    return self._serve(offer, executable, rows)
             finally:
                 LOCK.release()
+        return None
 
-    def _way(self, offer: Offer, executable: HostExecutable) -> Way | None:
-        ways, key = self._directory.ways, (offer.form, executable.program.graph)
-        if key not in ways and len(ways) < _MOST_WAYS:
-            ways[key] = None
-            with suppress(Unsupported):
-                position = len(s.Directory._fields) + sum(map(bool, ways.values()))
-                ways[key] = way = Way(self._code, offer, executable.program)
-                self._directory[position] = way.address
-        return ways.get(key)
+    def _way(self, offer: Offer, executable: HostExecutable) -> tuple[Way, Any]:
+        key = offer.form, executable.program.graph
+        if key not in self._ways and len(self._ways) < MOST_WAYS:
+            self._ways[key] = None
+            way = Way(offer, executable.program)
+            self._ways[key] = way, self._linked.add_way(way.table)
+        if not (found := self._ways.get(key)):
+            raise Unsupported
+        return found
 
-    def _serve(self, way: Way, offer: Offer, executable: HostExecutable, rows: int) -> None:
+    def _serve(self, offer: Offer, executable: HostExecutable, rows: int) -> Image | None:
         """A forest's traversal depends on the number of rows. Other programs suit any number."""
+        (way, frames), image = self._way(offer, executable), None
         costs = Costs(way, offer, executable.program, self._threads)
-        if costs.has_forests and not (rows < s.MANY_ROWS and costs.forests_are_short(rows)):
-            return
-        if executable not in way.frames:
-            way.frames[executable] = 0
-            way.frames[executable] = FrameWriter(way, offer).write(executable, costs)
-        counts = range(rows, rows + 1) if costs.has_forests else range(1, s.MANY_ROWS + 1)
-        way.serve(counts, way.frames[executable])
+        if costs.has_forests and not (rows < MANY_ROWS and costs.forests_are_short(rows)):
+            return None
+        if (way, executable) not in self._frames:
+            self._frames[way, executable] = 0
+            frame = FrameWriter(way, offer).write(executable, costs)
+            self._frames[way, executable] = self._linked.link(frame)
+            image = Image(self._key, way.table, frame, costs.forests_are_short)
+        frames[rows if costs.has_forests else slice(1, None)] = self._frames[way, executable]
+        return image
 
 
-class _MethodDef(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
+def _generate() -> Module:
+    from bitgrove.targets.cpu.fast_call.builtin import builtin_module
 
-
-def _python(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
-_linked: list[jit.Library] = []  # for good
-
-
-@cache
-def _builtin_code(version: str) -> dict[str, int]:
-    """The addresses of the builtin's functions and of Python's, by name."""
-
-    def generate() -> Module:
-        from bitgrove.targets.cpu.fast_call.builtin import builtin_module
-
-        return builtin_module()
-
-    imports = {name: jit.address_of(ctypes.pythonapi[name]) for name in _IMPORTS.split()}
-    unwrap = _python(
-        "PyCapsule_GetPointer", ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p
-    )
-    with LOCK:
-        numpy_functions = unwrap(import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
-        imports["PyArray_NewFromDescr"] = numpy_functions[_NEW_ARRAY_INDEX]
-        imports["copy_bytes"] = jit.address_of(ctypes.memmove)
-        host, exports = host_cpu(), _EXPORTS.split()
-        recipe = "builtin", version, host.triple, host.level.llvm_cpu, s.OBJECT_TYPE
-        key = hashlib.sha256(repr(recipe).encode()).hexdigest()
-        _linked.append(library := jit.link_cached(key, generate, exports, imports))
-    return imports | dict(zip(exports, library.addresses, strict=True))
+    return builtin_module()

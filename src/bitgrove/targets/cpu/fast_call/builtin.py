@@ -21,11 +21,11 @@ from typing import Any, TypeVar
 from bitgrove.loops import ir
 from bitgrove.loops.handles import Expr, Operand
 from bitgrove.loops.types import F64, I32, I64, U8, U64, Type
+from bitgrove.runtime import structs as s
 from bitgrove.runtime.forms import FLOATS, INTEGERS, KIND_OF_TYPE, Kind
+from bitgrove.runtime.structs import WORD
 from bitgrove.runtime.toolchain import Module
-from bitgrove.targets.cpu.fast_call import structs as s
 from bitgrove.targets.cpu.fast_call.foreign import ForeignBuilder, foreign_module
-from bitgrove.targets.cpu.fast_call.structs import WORD
 
 S = TypeVar("S")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from bitgrove.dataflow.axes import Axes
 from bitgrove.dataflow.program import Program
 from bitgrove.runtime.forms import ValueForm, leaves
-from bitgrove.targets.cpu.fast_call.structs import ROWS
+from bitgrove.runtime.structs import ROWS
 from bitgrove.targets.cpu.fast_call.ways import Way
 from bitgrove.targets.target import Offer
 from bitgrove.traversal.traversal import threads_worth

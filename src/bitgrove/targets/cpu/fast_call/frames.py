@@ -1,7 +1,6 @@
 """Writes the tables that start one program from what a way has read."""
 
 import math
-from array import array
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,12 +10,14 @@ from bitgrove.dataflow import graph as g
 from bitgrove.dataflow.axes import Axes
 from bitgrove.dataflow.program import Binding, Part, Phase
 from bitgrove.dataflow.schema import CODE, LABEL, Storage
+from bitgrove.loops import ir
+from bitgrove.runtime import structs as s
+from bitgrove.runtime.fast_call import Entry, Symbol, Table
 from bitgrove.runtime.forms import ArrayForm, ValueForm
-from bitgrove.runtime.native import Frame
-from bitgrove.targets.cpu.fast_call import structs as s
+from bitgrove.runtime.native import Frame, as_word
+from bitgrove.runtime.structs import CELLS, COLUMNS, WORD, Move
 from bitgrove.targets.cpu.fast_call.costs import Costs
-from bitgrove.targets.cpu.fast_call.structs import CELLS, COLUMNS, WORD, Move
-from bitgrove.targets.cpu.fast_call.ways import Unsupported, Way
+from bitgrove.targets.cpu.fast_call.ways import Unsupported, Way, table
 from bitgrove.targets.host import HostExecutable, tile_rows
 from bitgrove.targets.target import Offer
 from bitgrove.traversal.sources.columns import KINDS, DescriptorWord
@@ -27,23 +28,23 @@ class FrameWriter:
 
     def __init__(self, way: Way, offer: Offer) -> None:
         self.way, self.offer, self.call = way, offer, offer.call
-        self.cells = array("Q", s.Cells(constants=s.CONSTANTS.ctypes.data))
+        self.cells = Table(s.Cells(constants=Symbol("constants")))
         self.cells.extend([0] * (way.n_cells - len(self.cells)))
         self.moves: list[Move] = []
 
-    def write(self, executable: HostExecutable, costs: Costs) -> int:
-        way, pairs = self.way, zip(executable.program.phases, executable.frames, strict=True)
+    def write(self, executable: HostExecutable, costs: Costs) -> Table:
+        pairs = zip(executable.program.phases, executable.frames, strict=True)
         phases = [self._phase(phase, frame) for phase, frame in pairs]
         frame = s.Frame(
             most_rows=costs.most_rows,
             long_rows=costs.long_rows,
             n_cells=len(self.cells),
-            moves=way.table(*self.moves),
+            moves=table(*self.moves),
             n_moves=len(self.moves),
-            phases=way.table(*phases),
+            phases=table(*phases),
             n_phases=len(phases),
         )
-        return way.table(frame, array("q", self.cells.tobytes()))
+        return table(frame, self.cells)
 
     def _phase(self, phase: Phase, frame: Any) -> s.Phase:
         (routine,), piece = phase.routines, self.call.whole
@@ -58,15 +59,15 @@ class FrameWriter:
             }
         given |= self._table_arguments(routine.function.params)
         assert isinstance(frame, Frame)
-        if not frame.function.slot_of.keys() <= given.keys() | routine.tables.keys():
+        given, first = {**routine.tables, **given}, len(self.cells)
+        if not frame.function.slot_of.keys() <= given.keys():
             raise Unsupported
-        self.way.keep(frame := frame.bind({k: x for k, x in given.items() if type(x) is not Move}))
-        first = len(self.cells)
-        self.cells += frame.slots
-        for name, slot in frame.function.slot_of.items():
-            if isinstance(move := given.get(name), Move):
-                self.moves.append(move._replace(target=(first + slot) * WORD))
-        return s.Phase(frame.function.entry_address, first)
+        for param in frame.function.params:
+            if isinstance(word := given[param.name], Move):
+                self.moves.append(word._replace(target=len(self.cells) * WORD))
+                word = 0
+            self.cells.append(word if isinstance(param, ir.Buffer) else as_word(param, word))
+        return s.Phase(Entry(frame.function), first)
 
     def _argument(self, binding: Binding) -> Any:
         part, subject, dimension = binding
@@ -109,13 +110,10 @@ class FrameWriter:
         start, items = len(self.cells) * WORD, list(items)
         self.cells.extend([0] * (len(items) * size // WORD + 2))
         for position, item in enumerate(items):
-            if isinstance(item, np.ndarray):
-                self.way.keep(item)
-                item = item.ctypes.data
             if isinstance(item, Move):
                 self.moves.append(item._replace(target=start + position * size))
             else:
-                self.cells[start // WORD + position] = item % (1 << 64)
+                self.cells[start // WORD + position] = item
         return Move(CELLS, 0, start)
 
     def _table_arguments(self, params: Iterable[Any]) -> dict[str, Any]:

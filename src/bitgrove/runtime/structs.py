@@ -1,13 +1,13 @@
-"""The tables that `ways.py` and `frames.py` write for `builtin.py`. Every field is one word."""
+"""The tables that the fast call's builtin reads. Every field is one word."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bitgrove.runtime.forms import KIND_OF_TYPE
-from bitgrove.targets.target import FAST_ROWS
 
 WORD = 8
+FAST_ROWS = 16_384  # the most that a fast call takes through a forest
 ROWS = -1  # as an extent: the call's number of rows
 MANY_ROWS = FAST_ROWS + 1  # all larger calls share this entry among a way's frames
 # How a value is stored. Booleans are packed in bits.
