@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# `make newest` and `make lowest` each build an environment afresh, with a Python from conda-forge.
+# `make newest`, `no-gil` and `lowest` each build an environment afresh, with a Python from conda-forge.
 NEWEST := $(VENV)/newest
 LOWEST := $(VENV)/lowest
+NO_GIL := $(VENV)/no-gil
 LOWEST_PYTHON := $(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
 CREATE := micromamba create -q -y --override-channels -c conda-forge -p
 INSTALL := $(BIN)/uv pip install -q --compile-bytecode --python
@@ -12,7 +13,7 @@ PYTEST := pytest -q -n auto --dist loadfile
 # The tests of all that users hand over: tables, files, command lines and old pickles.
 INPUT_TESTS := tests/inputs tests/cli tests/release
 
-.PHONY: demo test lint newest lowest benchmarks gpu
+.PHONY: demo test lint newest no-gil lowest benchmarks gpu
 
 demo: $(VENV)/has-bitgrove
 	$(BIN)/bitgrove demo
@@ -32,7 +33,14 @@ newest: $(VENV)/has-versions
 	$(INSTALL) $(NEWEST)/bin/python -e ".[test]"
 	$(NEWEST)/bin/bitgrove demo
 	$(NEWEST)/bin/$(PYTEST) tests/readers $(INPUT_TESTS) tests/runtime/test_jit.py \
-		tests/runtime/test_exit.py
+		tests/runtime/test_exit.py tests/serving/test_safety.py tests/serving/test_models.py
+
+# The newest Python's free-threaded build, for the code that reads Python's objects natively.
+no-gil: $(VENV)/has-versions
+	rm -rf $(NO_GIL)
+	$(CREATE) $(abspath $(NO_GIL)) python-freethreading
+	$(INSTALL) $(NO_GIL)/bin/python -e . pytest
+	PYTHON_GIL=0 $(NO_GIL)/bin/pytest -q tests/serving/test_safety.py tests/targets/cpu/test_fast_call.py
 
 # Each declared floor is installed and pinned. The libraries that only tests need are then as new as
 # those pins allow.

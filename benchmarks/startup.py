@@ -30,16 +30,19 @@ def resident_bytes(field: str = "VmRSS") -> int:
 def first_answer(rows_file: str, *model_files: str) -> dict[str, float]:
     """Several files are blended."""
     times = [time.perf_counter()]
+    import llvmlite.binding  # noqa: F401
     import numpy as np
 
-    from bitgrove import blend, compile
-
     times.append(time.perf_counter())
-    model = compile(blend(model_files) if model_files[1:] else model_files[0], threads=1)
+    import bitgrove as bg
+
+    file, *others = model_files
+    read = bg.load if file.endswith(".bitgrove") else bg.compile
+    model = read(bg.blend(model_files) if others else file, threads=1)
     times.append(time.perf_counter())
     model.predict(np.load(rows_file))
     times.append(time.perf_counter())
-    return dict(zip(("import", "read", "predict"), np.diff(times).tolist(), strict=True))
+    return dict(zip(("floor", "read", "predict"), np.diff(times).tolist(), strict=True))
 
 
 def wide_memory(model_file: str, rows: str) -> dict[str, float]:
@@ -79,9 +82,11 @@ def many_models(folder: str) -> dict[str, float]:
     return {"seconds": seconds, "bytes": sizes[-1] - sizes[0], "kernels": len(jit._objects)}
 
 
-def in_new_process(measure: Any, *arguments: object, cache: Path) -> dict[str, float]:
+def in_new_process(
+    measure: Any, *arguments: object, cache: Path, tables: bool = False
+) -> dict[str, float]:
     command = [sys.executable, "-m", "benchmarks.startup", "--measure", measure.__name__]
-    env = {**os.environ, "BITGROVE_CACHE": str(cache)}
+    env = {**os.environ, "BITGROVE_CACHE": str(cache), "BITGROVE_CACHE_TABLES": "1" * tables}
     began = time.perf_counter()
     figures = json.loads(subprocess.check_output([*command, *map(str, arguments)], env=env))
     return {**figures, "process": time.perf_counter() - began}
@@ -96,20 +101,40 @@ def report_first_answers(names: list[str], rows: int, repeats: int, scratch: Pat
     def lines() -> Any:
         for workload in map(workloads.load, names):
             np.save(scratch / "rows.npy", workload.rows[:rows])
-            bg.compile(workload.file()).save(scratch / "saved")
+            bg.compile(workload.file()).save(saved := scratch / "saved.bitgrove")
             caches = [scratch / f"{workload.name}-{repeat}" for repeat in range(repeats)]
-            starts = [("library's", "cold"), ("library's", "warm"), ("saved", "warm")]
+            starts = [
+                ("library's", "cold"),
+                ("library's", "warm"),
+                ("saved", "warm"),
+                ("saved", ""),
+                ("saved", "tables"),
+            ]
             for kind, state in starts:
-                file = scratch / "saved" if kind == "saved" else workload.file()
+                file = saved if kind == "saved" else workload.file()
                 runs = [
-                    in_new_process(first_answer, scratch / "rows.npy", file, cache=cache)
+                    in_new_process(
+                        first_answer,
+                        scratch / "rows.npy",
+                        file,
+                        cache=cache,
+                        tables=state in ("", "tables"),
+                    )
                     for cache in caches
                 ]
                 medians = [statistics.median(run[part] for run in runs) for part in runs[0]]
-                yield [workload.name, kind, state, *(f"{1000 * s:,.0f}" for s in medians)]
+                ratio = statistics.median((x["read"] + x["predict"]) / x["floor"] + 1 for x in runs)
+                if state:  # else it has only filled the cache
+                    yield [
+                        workload.name,
+                        kind,
+                        state,
+                        *(f"{1000 * s:,.0f}" for s in medians),
+                        f"{ratio:.2f}x",
+                    ]
 
     print(f"\nMilliseconds from a new process to its answer for {rows:,} rows\n")
-    parts = ["Imports", "Reading", "First call", "Whole process"]
+    parts = ["NumPy and llvmlite", "Reading", "First call", "Whole process", "Over those imports"]
     print_table(["Model", "File", "Cache", *parts], lines())
 
 

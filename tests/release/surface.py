@@ -15,7 +15,7 @@ import typer
 import bitgrove as bg
 
 PICKLES = Path(__file__).with_name("pickles")
-INTERNAL = {"Kernel.inspect", "traced.term"}
+INTERNAL = {"Kernel.inspect", "Model.trained", "traced.term"}
 OPERATORS = re.compile(
     "__(r?(add|sub|mul|matmul|truediv|floordiv|mod|divmod|pow|and|or|xor|lshift|rshift)"
     "|neg|pos|abs|invert|round|lt|le|eq|ne|gt|ge|getitem|call)__"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import bitgrove as bg
+from bitgrove.runtime.arena import ARENA
 from tests.forest.random_forests import random_forest
 from tests.models import trained_model
 from tests.serving.support import ODD_VALUES, general, outcome
@@ -43,7 +44,8 @@ def test_ten_million_calls_leak_no_reference_and_no_byte(model):
         for _ in range(calls // 100):
             kernel(row), model.predict(rows)
         for _ in range(1000):
-            model.predict(large), model.predict(declined)
+            model.predict(large)
+            assert model._predict.fast(declined, ARENA.start) is None
         for _ in range(calls):
             model.predict(pair)
         gc.collect()
@@ -53,7 +55,7 @@ def test_ten_million_calls_leak_no_reference_and_no_byte(model):
     counts, blocks = traffic(100_000)
     later_counts, later_blocks = traffic(10_000_000)
     assert later_counts == counts
-    assert later_blocks - blocks < 1000  # the fewest calls of any kind; Python's own caches vary
+    assert later_blocks - blocks < 100
 
     tracemalloc.start()  # which also sees memory that is no object's, but is too slow for them all
     try:
