@@ -3,8 +3,9 @@
 import hashlib
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -27,17 +28,31 @@ def _libraries() -> tuple[str | None, ...]:
 
 def _source_digest(package: Path) -> str:
     """Of the whole package, so that no file escapes by moving. Without source, it matches none."""
-    names = (os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names)
+    digest = hashlib.sha256()
     try:
-        sources = [*map(_content, sorted(name for name in names if name.endswith(".py")))]
+        paths = sorted(_sources(str(package)))
+        for path in paths:
+            digest.update(_content(path) + b"\0")
     except OSError:
-        sources = []
-    return hashlib.sha256(b"\0".join(sources) or os.urandom(32)).hexdigest()
+        paths = []
+    return digest.hexdigest() if paths else os.urandom(32).hex()
+
+
+def _sources(folder: str) -> Iterator[str]:
+    """Every start reads them all, so this and `_content` avoid Python's slower layers."""
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py"):
+            yield entry.path
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry.path)
 
 
 def _content(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:  # in half the time that `pathlib` takes
-        return file.read()
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, file, 1 << 16), b""))
+    finally:
+        os.close(file)
 
 
 # Read now: an upgrade while the process runs must not label old code as new.
