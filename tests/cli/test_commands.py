@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 import lightgbm
@@ -30,6 +31,10 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert not imported & {"charset_normalizer", "numpy", "llvmlite", "pyarrow", "rich"}
     assert all(name in run.stdout for name in ("predict", "check", "explain", "export"))
+
+
+def test_version(command):
+    assert command("--version").text == f"bitgrove {metadata.version('bitgrove')}\n"
 
 
 def test_a_compiled_model_is_described_and_scores_alike(command):

@@ -55,6 +55,7 @@ SAME = {
     "no last line end": lambda: text().rstrip(),
     "title": lambda: "Sales, by town\nExported 2024-01-31\n\n" + text(),
     "title as wide as the table": lambda: "Sales,,,\n,,,\n" + text(),
+    "a line under the header": lambda: with_line(2, "--,----------,----,----"),
     "blank lines": lambda: with_line(9, "\n  ") + "\n\n",
     "blank rows": lambda: with_line(9, ",,,") + ",,,\n",
     "trailing separators": lambda: text().replace("\n", ",\n"),
@@ -86,6 +87,8 @@ REFUSED = {
     "a column twice": (text(table().assign(x=1)).replace(",x", ",rate"), "columns 3 and 5 could"),
     "nothing": ("", "there is no data"),
     "a spreadsheet": ("PK\x03\x04", "save the table as CSV"),
+    "LibSVM": ("# made by hand\n0\n1 qid:3 1:0.5 7:-1e3 # first\n", "it is LibSVM text"),
+    "a JSON array": ('[\n  {"rate": 1}\n]', "it is a JSON array"),
     "binary": ("\0\1\2\0\0\0\7", "line 1: this is not text"),
 }
 
@@ -115,6 +118,12 @@ def test_a_row_of_totals_is_pointed_out(command):
     write(text(table()) + "Total,123,4,\n")
     outcome = command("predict", "model.json", "data.csv")
     assert (len(outcome.frame), "line 202 looks like a total" in outcome.err) == (201, True)
+
+
+def test_a_row_of_units_is_pointed_out(command):
+    write(with_line(2, "number,-,\u2013,-"))
+    outcome = command("predict", "model.json", "data.csv")
+    assert (len(outcome.frame), "line 2 has no values and may be" in outcome.err) == (201, True)
 
 
 def test_records_and_characters_may_straddle_blocks(command, monkeypatch):

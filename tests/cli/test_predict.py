@@ -38,11 +38,16 @@ INPUTS = {
     "arrow": arrow_file,
     "arrows": arrow_stream,
 }
+JSON_LINES = {"jsonl": lambda frame: frame.to_json(orient="records", lines=True).encode()}
 
 
-@pytest.mark.parametrize("format", INPUTS)
-def test_each_format_from_a_file_and_from_standard_input(command, format):
-    Path("data").write_bytes(content := INPUTS[format](table()))
+@pytest.mark.parametrize("format", INPUTS | JSON_LINES)
+@pytest.mark.parametrize("codec", [None, "zstd"])
+def test_each_format_from_a_file_and_from_standard_input(command, format, codec):
+    content = (INPUTS | JSON_LINES)[format](table())
+    if codec:  # in two frames
+        content = b"".join(pa.compress(x, codec, True) for x in (content[:99], content[99:]))
+    Path("data").write_bytes(content)
     from_file = command("predict", "model.json", "data", "--keep", "id")
     assert from_file == command("predict", "model.json", "-", "--keep", "id", stdin=content)
     assert (from_file.err, [*from_file.frame["id"]]) == ("", [*table()["id"]])
@@ -60,6 +65,26 @@ def test_a_file_that_is_cut_short(command, format):
     Path("data").write_bytes(INPUTS[format](table())[:-200])
     assert "cut short" in command("predict", "model.json", "data", "-o", "out.csv").refusal
     assert not Path("out.csv").exists()
+
+
+def test_zstandard_that_is_cut_short(command):
+    Path("data").write_bytes(pa.compress(INPUTS["csv"](table()), "zstd", True)[:-9])
+    assert "data: it is damaged or cut short" in command("predict", "model.json", "data").refusal
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow", "arrows"])
+@pytest.mark.parametrize("sizes", [(200, 200), (200, 3), (3, 200), (5, 0), (0, 5), (9, 9, 9)])
+def test_files_that_were_joined_are_refused(command, format, sizes):
+    Path("data").write_bytes(b"".join(INPUTS[format](table()[:size]) for size in sizes))
+    assert "separately" in command("predict", "model.json", "data", "-o", "out.csv").refusal
+
+
+def test_an_index_of_pages_is_no_sign_of_joining(command):
+    frame = table().assign(last="PAR1PAR1")
+    frame.to_parquet("data", write_page_index=True, row_group_size=150, compression=None)
+    np.testing.assert_array_equal(
+        command("predict", "model.json", "data").frame.prediction, expected()
+    )
 
 
 @pytest.mark.parametrize(
@@ -115,8 +140,8 @@ def test_text_that_catboost_hashes(command):
         (["absent.json", "data.csv"], "absent.json does not exist"),
         (["data.csv", "model.json"], "model"),
         (["model.json", "absent.csv"], "absent.csv does not exist"),
-        (["model.json", "."], "cannot read ."),
-        (["model.json", "model.json"], "it is JSON"),
+        (["model.json", "data.csv/x"], "data.csv/x does not exist"),
+        (["model.json", "model.json"], "model.json: there is no column 'net amount'"),
         (["model.json", "late.csv"], "late.csv: line 202, column 2"),
         (["model.json", "out.csv"], "out.csv is also an input"),
         (["model.json"], "DATA"),

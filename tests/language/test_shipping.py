@@ -180,4 +180,4 @@ def test_the_names_that_files_hold_still_stand():
     kinds = (
         "array array-of dict ellipsis list list-of named-tuple or-none range scalar series slice"
     )
-    assert {*kinds.split(), "timedelta", "type", "unitless", "zoned"} <= MAKERS.keys()
+    assert {*kinds.split(), "timedelta", "type", "unitless", "zeros", "zoned"} <= MAKERS.keys()

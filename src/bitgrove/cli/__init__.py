@@ -35,7 +35,7 @@ def main() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
-    if sys.argv[1:2] == ["predict"]:
+    if sys.argv[1:2] == ["predict"] and "--trust-pickle" not in sys.argv:
         # pyarrow imports pandas wherever it can, which takes longer than most files do.
         sys.meta_path.insert(0, _WithoutPandas())
     sys.exit(run(sys.argv[1:]))

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 
 import bitgrove
 from bitgrove import readers
-from bitgrove.cli.data import DataFile
+from bitgrove.cli.data import Data, DataFiles
 from bitgrove.cli.messages import show
-from bitgrove.cli.models import Rounds, describe_best_round
+from bitgrove.cli.models import describe_best_round
+from bitgrove.cli.sources import ModelFile
 from bitgrove.errors import Error, InputError, UnsupportedError
 from bitgrove.forest.edge_cases import edge_rows
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.inputs.batches.converter import for_codes
 from bitgrove.model.batches import as_matrix
-from bitgrove.program import saved
+from bitgrove.readers.formats import OBJECT_FORMATS
 from bitgrove.readers.originals import Original, load_original
 from bitgrove.readers.rounds import chosen_rounds
-from bitgrove.runtime.files import file_content
 from bitgrove.runtime.threads import thread_count
 
 _EDGE_ROWS, _EDGE_CELLS = 10_000, 2_000_000
@@ -35,17 +35,13 @@ Rows = NDArray[Any]
 
 
 def run_check(
-    source: Path,
-    file: DataFile | None,
-    most_rows: int,
-    missing: float | None,
-    rounds: Rounds,
-    threads: int | None,
+    source: ModelFile, file: DataFiles | None, most_rows: int, threads: int | None
 ) -> None:
-    if saved.is_saved(source):
-        raise UnsupportedError(f"{source} is a compiled model; give the training library's file")
-    whole, threads = bitgrove.compile(source, missing=missing).trained, thread_count(threads)
-    kept = None if rounds is None else chosen_rounds(whole, rounds)
+    if source.format in ("saved", *OBJECT_FORMATS):
+        kind = "a compiled model" if source.format == "saved" else f"a {source.format} file"
+        raise UnsupportedError(f"{source.path} is {kind}; give the training library's file")
+    whole, threads = replace(source, rounds=None).compile().trained, thread_count(threads)
+    kept = None if source.rounds is None else chosen_rounds(whole, source.rounds)
     trained = readers.with_rounds(whole, kept)
     # Columns of text stay text, since the library hashes them itself.
     model = bitgrove.Model(trained if _text_columns(trained) else for_codes(trained), threads)
@@ -53,7 +49,7 @@ def run_check(
     tables = {"edge cases": _edge_cases(trained, own)} | ({} if own is None else {str(file): own})
 
     with warnings.catch_warnings(action="ignore"):
-        content = file_content(source)
+        content = source.content
         # On several threads, some libraries add their trees up in another order.
         original = load_original(content, trained, 1, kept)
         part = f", on rounds {kept.start}:{kept.stop} of {whole.forest.n_rounds:,}" if kept else ""
@@ -81,9 +77,10 @@ def _text_columns(trained: TrainedModel) -> list[int]:
     return sorted(trained.preprocessing.coders) if trained.preprocessing else []
 
 
-def _read_rows(trained: TrainedModel, file: DataFile, most: int) -> Rows:
+def _read_rows(trained: TrainedModel, file: DataFiles, most: int) -> Rows:
     parts, count, text = [], 0, _text_columns(trained)
-    with file.open(trained) as data:
+    with file.open(trained.feature_names) as reader:
+        data = Data(file, reader, trained)
         for batch, numbers in data.batches():
             columns = [column.to_numpy(zero_copy_only=False) for column in numbers.columns]
             rows = np.column_stack([column.astype(np.float64) for column in columns])

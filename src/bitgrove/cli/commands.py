@@ -3,10 +3,13 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from bitgrove.cli.sources import ModelFile
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -23,9 +26,21 @@ class EmptyRows(StrEnum):
 
 Names = list[str] | None
 
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a compiled model.")]
+ModelPath = Annotated[
+    Path,
+    Argument(metavar="MODEL", help="A model or a saved kernel: a file, archive or MLflow folder."),
+]
+TrustPickle = Annotated[
+    bool,
+    Option(
+        "--trust-pickle", help="Load a pickle, joblib or skops file. This runs the file's code."
+    ),
+]
 Threads = Annotated[int | None, Option(help="The most threads to use.  [default: all]")]
 Missing = Annotated[float | None, Option(help="XGBoost's extra missing value.")]
+Unseen = Annotated[
+    bool, Option("--unseen-as-missing", help="Take a new category as a missing value.")
+]
 Rounds = Annotated[
     str | None,
     Option(metavar="N|A:B|best", help="The first N rounds, A to B - 1, or up to the best one."),
@@ -52,16 +67,45 @@ def _rounds(text: str | None) -> range | Literal["best"] | None:
     return range(int(bounds[1] or 0), int(bounds[2]))
 
 
+def _model_file(
+    path: Path,
+    trust_pickle: bool,
+    rounds: str | None,
+    missing: float | None = None,
+    unseen: bool = False,
+) -> "ModelFile":
+    from bitgrove.cli.sources import ModelFile
+
+    return ModelFile(path, trust_pickle, _rounds(rounds), missing, "missing" if unseen else "error")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"bitgrove {version('bitgrove')}")
+        raise typer.Exit
+
+
 @app.callback()
-def bitgrove() -> None:
+def bitgrove(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
     """Compile decision forests to native code."""
 
 
 @app.command()
 def predict(
-    model: ModelFile,
+    model: ModelPath,
     data: Annotated[
-        Path, Argument(metavar="DATA", help="CSV, Parquet, Arrow or .npy; - for standard input.")
+        list[Path],
+        Argument(
+            metavar="DATA...",
+            help="CSV, JSON Lines, Parquet, Arrow or .npy: files, folders or patterns; "
+            "- for standard input.",
+        ),
     ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="OUT", help="A file, or - for standard output.")
@@ -77,7 +121,7 @@ def predict(
     ] = 0,
     name: Annotated[str, Option(metavar="TEXT", help="The name of the new column.")] = "prediction",
     format: Annotated[
-        str | None, Option(help="csv, tsv, parquet, arrow or npy.  [default: by OUT's suffix]")
+        str | None, Option(help="csv, tsv, jsonl, parquet, arrow or npy.  [default: by suffix]")
     ] = None,
     escape_formulas: Annotated[
         bool, Option("--escape-formulas", help="Put ' before text that a spreadsheet would run.")
@@ -92,51 +136,55 @@ def predict(
     missing: Missing = None,
     rounds: Rounds = None,
     threads: Threads = None,
+    unseen: Unseen = False,
+    trust_pickle: TrustPickle = False,
 ) -> None:
-    """Score a file of any size."""
-    from bitgrove.cli.data import DataFile, text_hints
+    """Score files of any size."""
+    from bitgrove.cli.data import DataFiles, text_hints
     from bitgrove.cli.predict import OutputFile, choose_method, run_predict
 
     hints = text_hints(separator, decimal, encoding, header, empty_rows)
     run_predict(
-        model,
-        DataFile(data, hints, keep, features, categorical),
+        _model_file(model, trust_pickle, rounds, missing, unseen),
+        DataFiles(data, hints, keep, features, categorical),
         OutputFile(output, format, name, escape_formulas, contributions, reasons),
         choose_method(raw, proba),
-        missing,
-        _rounds(rounds),
         threads,
     )
 
 
 @app.command("compile")
 def compile_(
-    model: ModelFile,
+    model: ModelPath,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="OUT", help="[default: MODEL with the suffix .bitgrove]"),
     ] = None,
     missing: Missing = None,
     rounds: Rounds = None,
+    unseen: Unseen = False,
+    trust_pickle: TrustPickle = False,
 ) -> None:
     """Save a compiled model, which suits any CPU."""
     from bitgrove.cli.models import run_compile
 
-    run_compile(model, output, missing, _rounds(rounds))
+    run_compile(_model_file(model, trust_pickle, rounds, missing, unseen), output)
 
 
 @app.command()
-def info(model: ModelFile, rounds: Rounds = None) -> None:
+def info(model: ModelPath, rounds: Rounds = None, trust_pickle: TrustPickle = False) -> None:
     """Describe a model."""
     from bitgrove.cli.models import run_info
 
-    run_info(model, _rounds(rounds))
+    run_info(_model_file(model, trust_pickle, rounds))
 
 
 @app.command()
 def check(
     model: Annotated[Path, Argument(metavar="MODEL", help="The training library's own file.")],
-    data: Annotated[Path | None, Argument(metavar="DATA", help="Rows of your own.")] = None,
+    data: Annotated[
+        list[Path] | None, Argument(metavar="[DATA]...", help="Rows of your own.")
+    ] = None,
     rows: Annotated[int, Option(min=1, help="The most rows of DATA to use.")] = 100_000,
     features: Features = None,
     categorical: Categorical = None,
@@ -151,16 +199,16 @@ def check(
 ) -> None:
     """Compare answers and speed with the training library."""
     from bitgrove.cli.check import run_check
-    from bitgrove.cli.data import DataFile, text_hints
+    from bitgrove.cli.data import DataFiles, text_hints
 
     hints = text_hints(separator, decimal, encoding, header, empty_rows)
-    file = DataFile(data, hints, None, features, categorical) if data else None
-    run_check(model, file, rows, missing, _rounds(rounds), threads)
+    file = DataFiles(data, hints, None, features, categorical) if data else None
+    run_check(_model_file(model, False, rounds, missing), file, rows, threads)
 
 
 @app.command()
 def explain(
-    model: ModelFile,
+    model: ModelPath,
     stage: Annotated[
         str | None, Option(help="plan, dataflow, loops, a pass, llvm or asm.  [default: plan]")
     ] = None,
@@ -172,18 +220,19 @@ def explain(
     strategy: Annotated[str, Option(help="sliced, hybrid, lanes or walk.")] = "auto",
     passes: Annotated[Path | None, Option(metavar="FILE", help="Pass settings.")] = None,
     rounds: Rounds = None,
+    trust_pickle: TrustPickle = False,
 ) -> None:
     """Show the plan, or the program at any stage."""
     from bitgrove.cli.models import run_explain
     from bitgrove.options import Options
 
     options = Options(cpu=cpu, strategy=strategy, passes=passes or {})
-    run_explain(model, stage, html, rows, options, _rounds(rounds))
+    run_explain(_model_file(model, trust_pickle, rounds), stage, html, rows, options)
 
 
 @app.command()
 def export(
-    model: ModelFile,
+    model: ModelPath,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to fill.")],
     prefix: Annotated[str, Option(help="What the files' and symbols' names begin with.")] = "model",
     cpu: CpuName = None,
@@ -193,11 +242,14 @@ def export(
     ] = False,
     missing: Missing = None,
     rounds: Rounds = None,
+    unseen: Unseen = False,
+    trust_pickle: TrustPickle = False,
 ) -> None:
     """Write an object file, a C header and a shared library."""
     from bitgrove.cli.models import run_export
 
-    run_export(model, output, prefix, cpu, triple, contributions, missing, _rounds(rounds))
+    source = _model_file(model, trust_pickle, rounds, missing, unseen)
+    run_export(source, output, prefix, cpu, triple, contributions)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""A data file, matched with a model's features."""
+"""The data files, matched with a model's features."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bitgrove.cli.files import STANDARD_STREAM, open_reader, reading
+from bitgrove.cli.files import NamedError, name_of, naming
+from bitgrove.cli.files.parts import open_parts
+from bitgrove.cli.files.paths import list_parts
 from bitgrove.cli.files.reader import Batch, Hints, Reader
 from bitgrove.cli.messages import say
-from bitgrove.errors import InputError, OptionError
+from bitgrove.errors import OptionError
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.inputs.batches.cells import CellError
 from bitgrove.inputs.batches.converter import BatchConverter
 from bitgrove.inputs.binder import Binder, Route
 from bitgrove.inputs.names import find_columns, shown
+from bitgrove.lazy import cached_property
 
 
 def text_hints(
@@ -39,37 +42,42 @@ def text_hints(
 
 
 @dataclass(frozen=True)
-class DataFile:
-    """As the command line gives it: each list of columns may hold several names to an entry."""
+class DataFiles:
+    """As the command line gives them: each list of columns may hold several names to an entry."""
 
-    path: Path
+    arguments: Sequence[Path]
     hints: Hints
     keep: Sequence[str] | None
     features: Sequence[str] | None
     categorical: Sequence[str] | None
 
     def __str__(self) -> str:
-        return "standard input" if self.path == STANDARD_STREAM else str(self.path)
+        more = len(self.arguments) - 1
+        return name_of(self.arguments[0]) + f" and {more:,} more" * (more > 0)
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        return list_parts(self.arguments)
 
     def note(self, message: str) -> None:
         say(f"note: {self}: {message}")
 
     @contextmanager
-    def open(self, trained: TrainedModel) -> Iterator["Data"]:
-        """Faults in the data, in the block too, come out with the file's name."""
-        expected = _split(self.features) or trained.feature_names or ()
+    def open(self, names: Sequence[str] | None) -> Iterator[Reader]:
+        """Faults in the data, in the block too, come out with a file's name."""
+        expected = _split(self.features) or names or ()
         hints = replace(self.hints, names=[*expected, *_split(self.keep)])
-        try:
-            with open_reader(self.path, hints, self.note) as reader:
-                yield Data(self, reader, trained)
-        except InputError as error:
-            raise InputError(f"{self}: {error}") from None
+        with naming(self), open_parts(self.paths, hints, lambda x: say(f"note: {x}")) as reader:
+            yield reader
+
+    def kept(self, names: Sequence[str]) -> list[int]:
+        return find_columns(list(dict.fromkeys(_split(self.keep, names))), names)
 
 
 class Data:
-    def __init__(self, file: DataFile, reader: Reader, trained: TrainedModel) -> None:
+    def __init__(self, file: DataFiles, reader: Reader, trained: TrainedModel) -> None:
         self.file, self.reader, names = file, reader, reader.names
-        self.kept = find_columns(list(dict.fromkeys(_split(file.keep, names))), names)
+        self.kept = file.kept(names)
         binder, features = Binder(trained, Route.FILE), _split(file.features, names) or None
         found = binder.locate(names, named=reader.named, features=features, kept=self.kept)
         self.positions = dict(zip(binder.needed, found, strict=True))
@@ -84,12 +92,7 @@ class Data:
     def batches(self) -> Iterator[tuple[Batch, Any]]:
         """Each batch as it was read, and as the model `for_codes` takes it."""
         places = list(self.positions.values())
-        batches = self.reader.batches(sorted({*places, *self.kept} or {0}), places)
-        while True:
-            with reading():
-                batch = next(batches, None)
-            if batch is None:
-                break
+        for batch in self.reader.batches(sorted({*places, *self.kept} or {0}), places):
             with self.locating(batch):
                 columns = {feature: batch.columns[at] for feature, at in self.positions.items()}
                 numbers = self.converter.convert(columns, batch.rows)
@@ -104,7 +107,7 @@ class Data:
             yield
         except CellError as error:
             column = "" if error.feature is None else f", {self._column(error.feature)}"
-            raise InputError(f"{batch.place(error.row)}{column}: {error}") from None
+            raise NamedError(f"{batch.place(error.row)}{column}: {error}") from None
 
     def _column(self, feature: int) -> str:
         at = self.positions[feature]

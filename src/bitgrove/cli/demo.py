@@ -1,6 +1,5 @@
 """`bitgrove demo`. Its files come from `scripts/train_demo_model.py`."""
 
-import gzip
 import io
 import time
 import timeit
@@ -15,7 +14,7 @@ _ROWS = 200_000
 
 def run_demo() -> None:
     folder = resources.files("bitgrove.cli") / "demo_files"
-    source = gzip.decompress((folder / "odd_digits.ubj.gz").read_bytes())
+    source = (folder / "odd_digits.ubj.gz").read_bytes()
     answers = np.load(io.BytesIO((folder / "answers.npz").read_bytes()))
     rows = answers["rows"].astype(np.float32)
 

@@ -1,66 +1,75 @@
 """The commands that take only a model: `compile`, `info`, `explain` and `export`."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-import bitgrove
 from bitgrove.cli.messages import say, show
+from bitgrove.cli.sources import ModelFile
 from bitgrove.errors import OptionError
 from bitgrove.forest.forest import Split
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.options import Options
 from bitgrove.traversal.shapes import Shapes
 
-Rounds = range | Literal["best"] | None
-
 _SUFFIX = ".bitgrove"
+_PACKING = re.compile(r"(?<=.)(\.tar)?\.(gz|bz2|xz)$")
 _MOST_LISTED = 12
 
 
 def refuse_to_overwrite(output: Path, *inputs: Path) -> None:
-    for each in inputs:
-        if output.is_file() and each.exists() and output.samefile(each):
-            raise OptionError(f"{output} is also an input; write to another file")
+    if output.is_file() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise OptionError(f"{output} is also an input; write to another file")
 
 
-def run_compile(source: Path, output: Path | None, missing: float | None, rounds: Rounds) -> None:
-    model = bitgrove.compile(source, missing=missing, rounds=rounds)
-    output = output or source.with_suffix(_SUFFIX)
-    refuse_to_overwrite(output, source)
+def run_compile(source: ModelFile, output: Path | None) -> None:
+    model = source.compile()
+    output = output or _saved_beside(source.path)
+    refuse_to_overwrite(output, source.path)
     model.save(output)
     say(f"wrote {output}")
 
 
+def _saved_beside(path: Path) -> Path:
+    if path.is_dir():
+        return Path(f"{path.resolve() if path.name in ('', '..') else path}{_SUFFIX}")
+    return path.with_name(_PACKING.sub("", path.name)).with_suffix(_SUFFIX)
+
+
 def run_export(
-    source: Path,
+    source: ModelFile,
     folder: Path,
     prefix: str,
     cpu: str | None,
     triple: str | None,
     contributions: bool,
-    missing: float | None,
-    rounds: Rounds,
 ) -> None:
-    model = bitgrove.compile(source, missing=missing, rounds=rounds)
-    paths = model.export(folder, prefix=prefix, cpu=cpu, triple=triple, contributions=contributions)
+    if kernel := source.kernel(refused={"--contributions": contributions}):
+        paths = kernel.export(folder, prefix=prefix, cpu=cpu, triple=triple)
+    else:
+        paths = source.compile().export(
+            folder, prefix=prefix, cpu=cpu, triple=triple, contributions=contributions
+        )
     say(f"wrote {', '.join(map(str, paths))}")
     if not any(path.name.startswith(f"lib{prefix}.") for path in paths):
         say("note: there is no shared library, since no linker for that target was found")
 
 
 def run_explain(
-    source: Path, stage: str | None, html: Path | None, rows: int, options: Options, rounds: Rounds
+    source: ModelFile, stage: str | None, html: Path | None, rows: int, options: Options
 ) -> None:
-    model = bitgrove.compile(source, options=options, rounds=rounds)
-    text = model.explain(stage or "plan", rows) if stage or not html else ""
+    kernel = source.kernel(options=options)
+    explain = kernel.explain if kernel else partial(source.compile(options).explain, rows=rows)
+    text = explain(stage or "plan") if stage or not html else ""
     if html:
         from bitgrove.cli.files.writers import open_output
 
-        refuse_to_overwrite(html, source)
-        page = model.explain("html", rows)
+        refuse_to_overwrite(html, source.path)
+        page = explain("html")
         with open_output(html) as file:
             file.write(page.encode())
         say(f"wrote {html}")
@@ -68,10 +77,16 @@ def run_explain(
         show(line.expandtabs())
 
 
-def run_info(source: Path, rounds: Rounds) -> None:
-    model = bitgrove.compile(source, rounds=rounds)
-    plans = [("plan", model.explain("plan", rows).splitlines()[0]) for rows in (1, 100_000)]
-    for label, text in [*_facts(model.trained), *plans]:
+def run_info(source: ModelFile) -> None:
+    if kernel := source.kernel():
+        from bitgrove.cli.kernels import facts_of
+
+        facts = [*facts_of(kernel)]
+    else:
+        model = source.compile()
+        plans = [("plan", model.explain("plan", rows).splitlines()[0]) for rows in (1, 100_000)]
+        facts = [*_facts(model.trained), *plans]
+    for label, text in facts:
         show(f"{label:<19}{text}")
 
 

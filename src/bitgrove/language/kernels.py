@@ -107,7 +107,7 @@ class Kernel:
         LoopIR pass, "llvm" and "asm". The text is for people, and may change.
         """
         compiled, call = self.inspect(*args, **kwargs)
-        count = counts_of(call) if call else lambda _: _ROWS_WITHOUT_DATA
+        count = counts_of(call) if call else lambda axes: _ROWS_WITHOUT_DATA if axes else 1
         return explain(compiled, stage, count, self._threads, "A kernel, compiled")
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> tuple[Compiled, BoundCall | None]:
@@ -150,12 +150,19 @@ class Kernel:
             return self._for_data(self._by_name(args, kwargs))
         if self._latest:
             return self._latest, None
+        if example := self._example():
+            return self._for_data(example)[0], None
         for name in self._parameters.keys() - self._declared.keys():
             raise ArgumentTypeError(
                 f"the type of {name} is not known yet; call {self._name} first, give its arguments "
                 "here too, or annotate them"
             )
         return self._for_schemas(self._declared), None
+
+    def _example(self) -> dict[str, Any]:
+        """A loaded kernel knows the types that it was saved for."""
+        example: dict[str, Any] = _shipping().example_of(self._function)
+        return example
 
     def with_threads(self, threads: int | None) -> "Kernel":
         """The same kernel, sharing its compiled code, on another number of threads."""

@@ -17,7 +17,7 @@ def read(
     missing: float | None = None,
     unseen: str = "error",
 ) -> TrainedModel:
-    if isinstance(source, TrainedModel):
+    if isinstance(source := readers.unpacked(source), TrainedModel):
         trained = readers.with_rounds(source, rounds)
     elif saved.is_saved(source):
         trained = readers.with_rounds(saved.read(source), rounds)
@@ -29,7 +29,7 @@ def read(
 
 
 def load(source: Any, target: str, threads: int | None, options: Options | None) -> Any:
-    if isinstance(found := saved.read_any(source), TrainedModel):
+    if isinstance(found := saved.read_any(readers.unpacked(source)), TrainedModel):
         return model_for(target, found, threads, options)
     function = module("language.shipping.replay").Replay(found)
     return module("language.kernels").Kernel(function, threads, target, options)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import bitgrove
 from bitgrove.errors import ArgumentTypeError, InputError, UnsupportedError
 from bitgrove.language.kernels import Kernel
@@ -82,10 +84,13 @@ class RowKernel:
             return {f"{name}_{number}": result for number, result in enumerate(results)}
         return dict(results) if isinstance(results, Mapping) else {name: results}
 
+    def is_row_wise(self, example: Any) -> bool:
+        compiled, _ = self._kernel.inspect(example, self.given)
+        return compiled.is_row_wise("rows") and _has_rows(self(example, "result"))
+
     def pack(self, example: Any, dumps: Callable[[Any], bytes]) -> tuple[Label, bytes]:
         """Refuses a kernel whose answers would depend on how rows like `example` are shared out."""
-        compiled, _ = self._kernel.inspect(example, self.given)
-        if not compiled.is_row_wise("rows") or not _has_rows(self(example, "result")):
+        if not self.is_row_wise(example):
             raise UnsupportedError(
                 f"{self.parts[0]} cannot run on parts of a table, because some result is not "
                 "made of one value or list for each row, from that row alone"
@@ -108,6 +113,8 @@ def as_arrow(result: Any) -> Any:
         return pa.StructArray.from_arrays(list(map(as_arrow, result.values())), list(result))
     if isinstance(result, pa.Array):
         return result
+    if not isinstance(result, np.ndarray):
+        return pa.array([result])
     array = pa.array(result.reshape(-1))
     for length in result.shape[:0:-1]:
         array = pa.FixedSizeListArray.from_arrays(array, length)

@@ -1,8 +1,6 @@
 """Reads trained models. Nothing here imports a training library, and nothing else knows one."""
 
 import math
-import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,35 +10,29 @@ from typing import Protocol
 
 import numpy as np
 
-from bitgrove.errors import (
-    ArgumentTypeError,
-    ModelError,
-    OptionError,
-    UnsupportedError,
-)
-from bitgrove.forest import limits
+from bitgrove.errors import ArgumentTypeError, ModelError, OptionError, UnsupportedError
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.lazy import collection_paused
+from bitgrove.readers.archives import unpacked
 from bitgrove.readers.document import Document, parse_json
 from bitgrove.readers.estimators import with_attributes
+from bitgrove.readers.formats import BYTE_ORDER_MARK, format_of, refusal_of
 from bitgrove.readers.objects import is_a, require_own_answers
 from bitgrove.readers.refusals import StepsError
 from bitgrove.readers.rounds import with_rounds
 from bitgrove.readers.ubjson import parse_ubjson
-from bitgrove.runtime.files import file_content
 
-__all__ = ["read", "with_rounds"]
+__all__ = ["read", "unpacked", "with_rounds"]
 
 # By the package that defines an object's class, or the nearest of its ancestors.
 _LIBRARIES = ("xgboost", "lightgbm", "catboost", "onnx", "sklearn")
 
-# By how a file begins.
-_FILE_READERS: dict[bytes, Callable[[bytes], TrainedModel]] = {
-    rb"\{[iUIlL#$]": lambda data: _read_document(parse_ubjson(data)),
-    rb"\s*\{": lambda data: _read_document(parse_json(data)),
-    rb"\s*tree\r?\n": lambda data: _reader("lightgbm").read_text(data),
-    rb"CBM1": lambda data: _reader("catboost").read_cbm(data),
-    rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]": lambda data: _reader("onnx").read_file(data),
+_FILE_READERS: dict[str | None, Callable[[bytes], TrainedModel]] = {
+    "ubjson": lambda data: _read_document(parse_ubjson(data)),
+    "json": lambda data: _read_document(parse_json(data)),
+    "lightgbm": lambda data: _reader("lightgbm").read_text(data),
+    "catboost": lambda data: _reader("catboost").read_cbm(data),
+    "onnx": lambda data: _reader("onnx").read_file(data),
 }
 
 
@@ -52,11 +44,8 @@ def read(
     `missing` is XGBoost's extra missing value, which its files do not hold. `rounds` is as for
     `with_rounds`.
     """
-    if isinstance(source, str | os.PathLike):
-        model = _read_content(file_content(source))
-    elif isinstance(source, bytes | bytearray | memoryview):
-        limits.check_limit(memoryview(source).nbytes, limits.MAX_FILE_BYTES, "bytes")
-        model = _read_content(bytes(source))
+    if isinstance(source := unpacked(source), bytes):
+        model = _read_content(source)
     else:
         model = with_attributes(_read_estimator(source, fallback), source)
     model = with_rounds(model, rounds)
@@ -74,18 +63,10 @@ def _reader(library: str) -> _Reader:
 
 @collection_paused()
 def _read_content(data: bytes) -> TrainedModel:
-    data = data.removeprefix(b"\xef\xbb\xbf")  # a byte order mark, left by an editor
-    for beginning, reader in _FILE_READERS.items():
-        if re.match(beginning, data):
-            return reader(data)
-    if not data:
-        raise ModelError("the model file is empty")
-    if data.startswith(b"\x80"):
-        raise UnsupportedError("the file looks like a pickle; load it and pass the model itself")
-    raise ModelError(
-        f"the file is in no known model format: it begins with {data[:16]!r}. If it is in "
-        "XGBoost's old binary format, load it in XGBoost 3.0 or earlier and save it as JSON"
-    )
+    data = data.removeprefix(BYTE_ORDER_MARK)
+    if reader := _FILE_READERS.get(format_of(data)):
+        return reader(data)
+    raise refusal_of(data)
 
 
 def _read_document(document: Document) -> TrainedModel:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,23 +19,25 @@ import pyarrow.csv
 
 from bitgrove.cli.files.layout import Record, find_layout, records
 from bitgrove.cli.files.reader import Batch, Hints, Note, Reader, stand_in_names
-from bitgrove.cli.files.text import count_lines, decoded_blocks
+from bitgrove.cli.files.text import LONGEST_RECORD, count_lines, in_arrow_memory
 from bitgrove.errors import InputError
 from bitgrove.inputs.batches.cells import Spelling
 
-_LONGEST_RECORD = 1 << 24
 _TOTAL = re.compile(r"\W*(grand )?(totals?|sum)\b", re.IGNORECASE)
 
 
 class DelimitedReader(Reader):
-    def __init__(self, stream: IO[bytes], hints: Hints, note: Note) -> None:
-        csv.field_size_limit(2 * _LONGEST_RECORD)
+    format = "delimited text"
+
+    def __init__(self, blocks: Iterator[str], hints: Hints, note: Note) -> None:
+        csv.field_size_limit(2 * LONGEST_RECORD)
         self.hints, self.note, self._n_skipped = hints, note, 0
-        blocks = decoded_blocks(stream, hints.encoding, note)
         start = next(blocks) + (more := next(blocks, ""))
         self.layout = layout = find_layout(start, hints)
         if layout.title_lines:
-            note(f"the table starts at line {layout.first_line + (layout.names is None)}")
+            note(f"the table starts at line {layout.start + 1}")
+        if layout.below_header and layout.below_header.is_rule:
+            note(f"skipped line {layout.below_header.line + 1}, which only underlines the header")
         skipped = sum(map(len, islice(io.StringIO(start, newline=""), layout.first_line)))
         # A small file is one chunk, so that a fault in any row comes before all output.
         self._held = "" if more else start[skipped:]
@@ -50,6 +52,7 @@ class DelimitedReader(Reader):
         # A row of empty cells is surely no record if it lacks more than the model's values.
         has_more = any(name for at, name in enumerate(self.names) if at not in set(features))
         policy = self.hints.empty_rows or ("skip" if has_more else None)
+        self._point_out_units(features)
         line, text = 0, ""
         for line, text in self._chunks():
             rows = partial(self._rows, text, line, policy)
@@ -65,6 +68,13 @@ class DelimitedReader(Reader):
             self.note(f"line {line + count_lines(body + end)} looks like a total, but was scored")
         if self._n_skipped:
             self.note(f"skipped {self._n_skipped:,} of the rows, whose cells were all empty")
+
+    def _point_out_units(self, features: Sequence[int]) -> None:
+        """Under a header, a row of dashes may be missing values, or say that there are no units."""
+        if (row := self.layout.below_header) and not row.is_rule:
+            cells = row._replace(cells=[row.cells[at] for at in features if at < len(row.cells)])
+            if not cells.is_blank and not cells.n_filled:
+                self.note(f"line {row.line + 1} has no values and may be units, but was scored")
 
     def _chunks(self) -> Iterator[tuple[int, str]]:
         """Whole records, after the number of their first line."""
@@ -88,7 +98,7 @@ class DelimitedReader(Reader):
             if chunk:
                 yield line, chunk
                 line += count_lines(chunk)
-            if len(rest) > _LONGEST_RECORD or (block is None and rest):
+            if len(rest) > LONGEST_RECORD or (block is None and rest):
                 cause = "a quote is never closed, or text follows its closing quote"
                 raise InputError(f"line {line}: {cause if chr(34) in rest else 'it is too long'}")
 
@@ -96,7 +106,7 @@ class DelimitedReader(Reader):
         layout, names = self.layout, stand_in_names(self.layout.width)
         if layout.padded or layout.width == 1:
             return None
-        data = _in_arrow_memory(text)
+        data = in_arrow_memory(text)
         with suppress(pa.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 data,
@@ -136,17 +146,6 @@ class DelimitedReader(Reader):
                 )
             cells.extend([""] * (width - len(cells)))
             yield record
-
-
-def _in_arrow_memory(text: str) -> Any:
-    """Copies text into a buffer that Arrow owns.
-
-    Arrow's threads may drop their input well after a read has returned. To drop Python's memory
-    they would need the GIL, and asking for that while Python exits aborts the process.
-    """
-    stream = pa.BufferOutputStream()
-    stream.write(text.encode())
-    return stream.getvalue()
 
 
 def _place(rows: Any, line: int, row: int) -> str:

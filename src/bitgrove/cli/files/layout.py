@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from bitgrove.cli.files.reader import Hints
+from bitgrove.cli.files.reader import EmptyError, Hints
 from bitgrove.errors import InputError
 from bitgrove.inputs.batches.cells import MISSING
 from bitgrove.inputs.names import loosely
 
 _SEPARATORS = ",;\t| "  # in order of preference
 _RECORDS_SEEN = 100
+_RULE = re.compile(r"[-+:\s]+")
 _NUMBER = re.compile(
     r"\s*([+\-\u2212]?(\d[\d.,'\xa0]*|[.,]\d+)(e[+-]?\d+)?|-?inf|true|false)\s*", re.IGNORECASE
 )
@@ -36,6 +37,13 @@ class Record(NamedTuple):
         return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells)
 
     @property
+    def is_rule(self) -> bool:
+        """Whether it is the line that database shells draw under a header."""
+        return bool(_RULE.fullmatch("".join(self.cells))) and any(
+            "---" in cell for cell in self.cells
+        )
+
+    @property
     def is_blank(self) -> bool:
         return not any(map(str.strip, self.cells))
 
@@ -47,8 +55,10 @@ class Layout:
     names: list[str] | None
     width: int
     title_lines: int  # how many lines that are not blank come before the header or the data
+    start: int  # the line of the header, or else of the data, counted from 0
     first_line: int  # of data, counted from 0
     doubt: str | None = None  # why the header might be data
+    below_header: Record | None = None
 
 
 def records(text: str, separator: str, padded: bool) -> Iterator[Record]:
@@ -71,7 +81,7 @@ def find_layout(text: str, hints: Hints) -> Layout:
         if seen:
             readings.append(_reading(text, seen, separator, hints))
     if not readings:
-        raise InputError("there is no data")
+        raise EmptyError("there is no data")
     layout = max(readings, key=lambda reading: reading[0])[1]
     if layout.doubt:
         raise InputError(f"{layout.doubt}; say which with --header or --no-header")
@@ -98,10 +108,11 @@ def _reading(
     raw = next(r for r in records(text, separator, False) if r.stop > first.line)
     padded = separator == " " or (len(raw.cells) > 1 and all(c[:1] == " " for c in raw.cells[1:]))
     names = [name.strip() for name in first.cells] if has_header else None
-    first_line = first.stop if has_header else first.line
+    below = seen[start + 1] if has_header and start + 1 < len(seen) else None
+    first_line = below.stop if below and below.is_rule else first.stop if has_header else first.line
     fitting = [record for record in seen[start:] if len(record.cells) == width]
     fit = matches[start], sum(r.n_numbers for r in fitting), len(fitting) * (width > 1)
-    return fit, Layout(separator, padded, names, width, start, first_line, doubt)
+    return fit, Layout(separator, padded, names, width, start, first.line, first_line, doubt, below)
 
 
 def _guess_header(

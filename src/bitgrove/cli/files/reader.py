@@ -4,11 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from bitgrove.errors import InputError
 from bitgrove.inputs.batches.cells import Spelling
 
 _BATCH_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1 << 21, 256, 1 << 17
 
 Note = Callable[[str], None]  # tells the user of something that was assumed or left out
+
+
+class EmptyError(InputError):
+    """A file holds nothing, not even the names of columns."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,17 +30,23 @@ class Hints:
 
 @dataclass(frozen=True)
 class Batch:
-    columns: Mapping[int, Any]  # Arrow arrays, by position in the file
+    columns: Mapping[Any, Any]  # Arrow arrays, by position in the file
     rows: int
     place: Callable[[int], str]  # of a row, for a message
 
 
 class Reader:
+    format: str
     names: Sequence[str]
     types: Sequence[Any]
     named = True  # false if the names are only stand-ins
     spelling: Spelling | None = None
     n_rows: int | None = None  # where the file tells
+    omits_nulls = False  # whether a column of only nulls may be absent
+
+    def expect(self, names: Sequence[str]) -> None:
+        """Adds the columns that other parts have, if this reader `omits_nulls`."""
+        raise InputError("its columns changed while it was being read")
 
     def batches(self, wanted: Sequence[int], features: Sequence[int]) -> Iterator[Batch]:
         """Reads the `wanted` columns, of which `features` are the model's. No batch is empty."""

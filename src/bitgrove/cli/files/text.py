@@ -4,14 +4,16 @@ import codecs
 import math
 import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import charset_normalizer
+import pyarrow as pa
 
 from bitgrove.cli.files.reader import Note
 from bitgrove.errors import InputError, OptionError
 
 BLOCK_BYTES = 1 << 22
+LONGEST_RECORD = 1 << 24
 
 _UNMARKED_UTF16 = ["utf_16_le", "utf_16_be"]
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -51,6 +53,17 @@ def decoded_blocks(stream: IO[bytes], encoding: str | None, note: Note) -> Itera
             return
         line += text.count("\n") or text.count("\r")
         is_first = False
+
+
+def in_arrow_memory(text: str) -> Any:
+    """Copies text into a buffer that Arrow owns.
+
+    Arrow's threads may drop their input well after a read has returned. To drop Python's memory
+    they would need the GIL, and asking for that while Python exits aborts the process.
+    """
+    stream = pa.BufferOutputStream()
+    stream.write(text.encode())
+    return stream.getvalue()
 
 
 def _read_block(stream: IO[bytes]) -> bytes:

@@ -27,6 +27,10 @@ def saved_form(kernel: Kernel, *args: Any, **kwargs: Any) -> tuple[SavedKernel, 
     )
 
 
+def example_of(function: object) -> dict[str, Any]:
+    return function.example() if isinstance(function, Replay) else {}
+
+
 def reduce_kernel(kernel: Kernel) -> Any:
     """Holds a saved file, which needs no source. That takes an example, and may be tied to it."""
     module, name = kernel.__module__, kernel._name

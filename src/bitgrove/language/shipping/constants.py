@@ -11,11 +11,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from bitgrove.dataflow import schema as s
+from bitgrove.dataflow.time_units import TimeUnit
 from bitgrove.errors import UnsupportedError
 from bitgrove.forest.preprocessing.coders import Symbol, as_word
 from bitgrove.inputs.columns.arrays import labels_of
 from bitgrove.inputs.nested.arguments import PYTHON_SCALARS
 from bitgrove.language.annotations import array
+from bitgrove.language.usage import FieldNames, Usage
 from bitgrove.program.saved.kernels import Made
 
 _LONGEST_RANGE = 1 << 24
@@ -64,6 +66,7 @@ MAKERS: dict[str, Callable[..., Any]] = {
     "timedelta": datetime.timedelta,
     "type": _TYPES.__getitem__,
     "unitless": lambda kind, count: np.array(count, np.int64).view(f"{kind:.1}8")[()],
+    "zeros": np.zeros,
     "zoned": lambda time, zone: time.astimezone(ZoneInfo(zone)),
 }
 
@@ -129,6 +132,42 @@ def annotation_for(schema: s.Schema) -> Any:
     assert isinstance(schema, s.Scalar)
     is_pythons = schema.weak or schema.dtype == s.LABEL
     return Made("type", (_TYPE_NAMES[schema.dtype],)) if is_pythons else schema.dtype
+
+
+def example_for(schema: s.Schema, path: s.Path, usage: Usage) -> Any:
+    """One row, of only the fields that the kernel uses."""
+    match schema:
+        case s.Record(fields):
+            names = usage[path] if path in usage else FieldNames([])
+            used = ((k, x) for k, x in fields if names.is_listed or k in names.asked)
+            return Made("dict", (*((k, example_for(x, (*path, k), usage)) for k, x in used),))
+        case s.Array(item, size):
+            if s.ITEM not in path and (shape := _rectangle(schema)):
+                return Made("zeros", shape)
+            return Made("list", (example_for(item, (*path, s.ITEM), usage),) * (size or 1))
+        case s.Scalar(dtype, time=None):
+            if dtype == s.LABEL:
+                return ""
+            return dtype.type(0).item() if schema.weak else Made("scalar", (np.zeros(1, dtype),))
+        case s.Scalar(time=TimeUnit(zone=str(zone))):
+            return Made("zoned", (datetime.datetime.fromtimestamp(0, datetime.UTC), zone))
+        case s.Scalar(time=time) if str(time) == "datetime64[D]":
+            return datetime.date(1970, 1, 1)
+        case s.Scalar(time=time):
+            kind, _, unit = str(time).rstrip("]").partition("[")
+            unit = unit if unit in ("ms", "us", "ns") else "s"  # Arrow has no others
+            return Made("scalar", (np.zeros(1, f"{kind}[{unit}]"),))
+    return None
+
+
+def _rectangle(schema: s.Schema) -> tuple[Any, ...] | None:
+    """The shape and type of an array of plain numbers."""
+    shape = []
+    while isinstance(schema, s.Array) and schema.offsets is None:
+        shape.append(schema.size or 1)
+        schema = schema.item
+    is_plain = isinstance(schema, s.Scalar) and schema.dtype != s.LABEL and not schema.time
+    return (tuple(shape), schema.dtype) if isinstance(schema, s.Scalar) and is_plain else None
 
 
 def hint_for(schema: s.Schema, in_list: bool = False) -> Any:

@@ -11,9 +11,10 @@ from bitgrove.errors import UnsupportedError
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.language.hooks import LISTENER, Listener, Traced
 from bitgrove.language.shipping.actions import OPERATORS, BoundMethod, perform
-from bitgrove.language.shipping.constants import annotation_for, hint_for, operand_of
+from bitgrove.language.shipping.constants import annotation_for, example_for, hint_for, operand_of
 from bitgrove.language.shipping.replay import Replay, build
 from bitgrove.language.tracing import trace
+from bitgrove.language.usage import Usage
 from bitgrove.program.saved.kernels import Action, Body, Made, Parameter, SavedKernel, Slot, Step
 
 _LOOPS = ("iterate", "scan")
@@ -27,14 +28,15 @@ def record(
     schemas: Mapping[str, Schema],
 ) -> tuple[SavedKernel, bool]:
     """The second result is whether the function chose anything by these schemas."""
-    recorder = _Recorder()
-    trace(name, whole := _Callback(recorder, function), schemas)
+    recorder, usage = _Recorder(), Usage()
+    trace(name, whole := _Callback(recorder, function), schemas, usage)
     saved_parameters = tuple(
         Parameter(
             key,
             each.kind is each.KEYWORD_ONLY,
             annotation_for(declared[key]) if key in declared else hint_for(schemas[key]),
             () if each.default is each.empty else (recorder.operand(each.default),),
+            example_for(schemas[key], (key,), usage),
         )
         for key, each in parameters.items()
     )

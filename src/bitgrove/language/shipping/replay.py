@@ -25,6 +25,11 @@ class Replay:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.play(self.__signature__.bind(*args, **kwargs).arguments)
 
+    def example(self) -> dict[str, Any]:
+        """Arguments with the types that it was saved for."""
+        with _damage_reported():
+            return {each.name: _constant(each.example) for each in self.saved.parameters}
+
     def play(self, arguments: Mapping[str, Any]) -> Any:
         with _damage_reported():
             return _Player(self.saved).run(self.saved.body, arguments)

@@ -56,6 +56,7 @@ class Parameter:
     keyword_only: bool = False
     annotation: Any = None  # an operand
     default: tuple[Any, ...] = ()  # one operand, or none
+    example: Any = None  # an operand with the types that it was saved for, and no data
 
 
 @dataclass(frozen=True, eq=False)
