@@ -8,6 +8,7 @@ import pytest
 # Every pass is verified in tests. The libraries' own thread pools would only fight the workers.
 os.environ["BITGROVE_VERIFY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 # One cache for a run, which workers and other child processes inherit. Name a folder to keep it.
 if not os.environ.get("BITGROVE_CACHE"):

@@ -33,6 +33,8 @@ def names(tmp_path, monkeypatch):
     """What the pages take for granted. The files are in the current folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     rng = np.random.default_rng(0)
     ages, cities = rng.uniform(10, 99, 300).round(), rng.choice(["Lima", "Oslo"], 300)
     frame = pd.DataFrame({"id": range(300), "age": ages, "city": pd.Categorical(cities)})
@@ -46,7 +48,13 @@ def names(tmp_path, monkeypatch):
     imports = vars(calibration) | vars(compose) | vars(impute) | vars(pipeline)
     imports |= vars(preprocessing) | {"XGBClassifier": XGBClassifier, "bg": bg}
     data = {"frame": frame, "X": X, "sample": X, "y": y, "ages": ages, "cities": cities}
-    return imports | data | {"model": model}
+    columns = compose.make_column_transformer(
+        (preprocessing.OneHotEncoder(), ["town"]), ("passthrough", ["age"])
+    )
+    whole = pipeline.make_pipeline(columns, XGBClassifier(n_estimators=5)).fit(
+        frame[["age", "town"]], y
+    )
+    return imports | data | {"model": model, "estimator": whole}
 
 
 def run_python(code, names, resources):
@@ -54,6 +62,8 @@ def run_python(code, names, resources):
         pytest.skip("the rest needs a GPU")
     if "shap.plots" in code:
         pytest.importorskip("shap")
+    if "import mlflow" in code:
+        resources.callback(pytest.importorskip("mlflow").end_run)
     if "dask_frame" in code:
         import dask.dataframe
 

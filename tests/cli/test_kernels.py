@@ -124,7 +124,7 @@ def test_the_other_commands_use_the_types_that_it_was_saved_for(command, review)
     assert "1 row" in command("explain", "review.bitgrove").text
     command("export", "review.bitgrove", "-o", "native", "--prefix", "review")
     assert "const char *row_town;" in Path("native/review.h").read_text()
-    assert "this command takes a model" in command("check", "review.bitgrove").refusal
+    assert "this command takes a model" in command("compile", "review.bitgrove").refusal
 
 
 def test_a_new_category_may_be_missing(command):

@@ -1,5 +1,4 @@
 import importlib
-import os
 
 import numpy as np
 import pytest
@@ -7,7 +6,6 @@ import pytest
 import bitgrove as bg
 from tests.serving.sources import FRAME, ROWS, source
 
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 mlflow = pytest.importorskip("mlflow")
 flavour = importlib.import_module("bitgrove.mlflow")
 pytestmark = pytest.mark.filterwarnings("ignore:Hint. Inferred schema", "ignore::FutureWarning")
