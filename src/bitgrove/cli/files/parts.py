@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -56,7 +57,12 @@ class Parts(Reader):
             for number in range(len(self._parts))
             for batch in self._batches_of(number, wanted, features)
         )
-        yield from _joined(batches, batch_rows(len(wanted))) if len(self._parts) > 1 else batches
+        if len(self._parts) == 1:
+            yield from batches
+        else:
+            joined = _joined(batches, batch_rows(len(wanted)))
+            # A thread that waits for a pipe could not be stopped.
+            yield from _read_ahead(joined) if all(x.path.is_file() for x in self._parts) else joined
         for kind, count in self._notes.items():
             if count > 1:
                 self.note(f"{count:,} of the files have a note like this: {kind}")
@@ -189,6 +195,15 @@ def _place_in_file(name: str, place: Any, row: int) -> str:
     return f"{name}: {place(row)}"
 
 
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Small parts are read on one thread, so the next batch is read while this one is scored."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
 def _joined(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
     """Joins short batches of the same types, since each costs a call and a row group."""
     held: list[Batch] = []
@@ -215,7 +230,8 @@ def concatenated(batches: Sequence[Batch]) -> Batch:
 
 
 def _concatenate(columns: Sequence[Any]) -> Any:
-    return pa.concat_arrays([column.cast(_roomy(column.type)) for column in columns])
+    type = _roomy(columns[0].type)
+    return pa.concat_arrays([x if x.type == type else x.cast(type) for x in columns])
 
 
 def _roomy(type: Any) -> Any:
