@@ -1,6 +1,7 @@
 """Checks that a function is well formed: scopes, single definitions and types."""
 
 from collections.abc import Sequence
+from weakref import WeakSet
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import RULES
@@ -12,12 +13,17 @@ class MalformedError(Exception):
     """A fault of the compiler, never of its input."""
 
 
+# A function never changes, and a pass leaves its callees as they were.
+_sound: WeakSet[ir.Function] = WeakSet()
+
+
 def verify(function: ir.Function) -> None:
-    for each in call_order(function):
+    for each in [x for x in call_order(function) if x not in _sound]:
         names = [param.name for param in each.params]
         if len(set(names)) < len(names) or "" in names or each.body.yields:
             raise MalformedError(f"{each.name} must name each parameter once, and yield nothing")
         _Scopes(each.name).region(each.body)
+        _sound.add(each)
 
 
 class _Scopes:
