@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -9,6 +10,10 @@ import pytest
 os.environ["BITGROVE_VERIFY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+# Hundreds of child processes would each compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# With every library imported, the collector would spend a tenth of a run scanning them.
+gc.set_threshold(50_000)
 
 # One cache for a run, which workers and other child processes inherit. Name a folder to keep it.
 if not os.environ.get("BITGROVE_CACHE"):
