@@ -6,15 +6,17 @@ go on below their top, or test what has no bin, are finished by the walk, all to
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
 from bitgrove.lazy import keep_recent
 from bitgrove.loops import ir
-from bitgrove.loops.handles import Array, Expr, Operand
+from bitgrove.loops.handles import Array, Expr
 from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import I8, I64, U32
-from bitgrove.traversal.lanes.bins import bin_keys
+from bitgrove.traversal.lanes.bins import bin_row
 from bitgrove.traversal.lanes.tops import Crosser, TopFormat, find_members
 from bitgrove.traversal.sums import Work, traversal_function
 from bitgrove.traversal.traversal import Layout
@@ -28,6 +30,14 @@ _CHAINS = 4
 LeafValue = Callable[[Expr, Expr, Expr], Expr]  # by row, tree and output of the leaf
 
 
+class Outputs(Enum):
+    """Which of them each tree adds to."""
+
+    ONE = auto()
+    IN_TURN = auto()  # each round has one tree for each of a few
+    ANY = auto()
+
+
 @dataclass(frozen=True)
 class LanesSchedule:
     layout: Layout
@@ -36,7 +46,7 @@ class LanesSchedule:
     top: TopFormat
     bins: int  # the size of a row's table of bins
     walks: bool  # whether any tree goes on below its top
-    has_one_output: bool
+    outputs: Outputs
 
 
 @keep_recent
@@ -55,8 +65,9 @@ class _Lanes:
 
     def add(self) -> None:
         b, work = self.b, self.work
+        make_keys = self.walker.make_keys if self.schedule.walks else self.walker.make_set_keys
         with b.loop(0, work.rows, name="row") as row:
-            self.walker.make_keys(self._keys_of(row), row, 1)
+            make_keys(self._keys_of(row), row, 1)
         if self.top.depth:
             self._cross_tops()
         if self.schedule.walks:
@@ -76,15 +87,20 @@ class _Lanes:
         n_flags = self.tables.scalar("n_flag_bytes") * int(top.has_sets)
         members = b.scratch("members", I8, n_flags * work.layout.block_rows + 1)
         with b.loop(0, work.rows, name="row") as row:
-            bin_keys(work, self._keys_of(row), bins.view(row * size))
+            bin_row(self.walker, row, bins.view(row * size))
             if top.has_sets:
                 find_members(work, top, self._keys_of(row), members.view(row * n_flags))
-        with b.loop(work.first_tree & -top.lanes, work.stop_tree, top.lanes, name="tree") as tree:
-            with b.loop(0, work.rows, name="row") as row:
+        # Leaves are added one vector behind, so that their chain never waits for a crossing.
+        first = work.first_tree & -top.lanes
+        with b.loop(first, work.stop_tree + top.lanes, top.lanes, name="tree") as tree:
+            with b.when(tree < work.stop_tree), b.loop(0, work.rows, name="row") as row:
                 own = bins.load(row * size, I8.times(size)), members.view(row * n_flags)
                 self.exits[row * self.room + tree] = Crosser(work, top, *own).exits(tree)
             if not self.schedule.walks:
-                self._add_exits(tree.max(work.first_tree), (tree + top.lanes).min(work.stop_tree))
+                with b.when(tree > first):
+                    self._add_exits(
+                        (tree - top.lanes).max(work.first_tree), tree.min(work.stop_tree)
+                    )
 
     def _add_exits(self, first: Expr, stop: Expr) -> None:
         b, rows, width = self.b, self.work.rows, self.walker.leaf_width()
@@ -95,7 +111,7 @@ class _Lanes:
             return own[self._exit(row, tree) * width]
 
         add, done = partial(self._add_in_order, first, stop, value), b.const(0)
-        if self.schedule.has_one_output:
+        if self.schedule.outputs is not Outputs.ANY:
             with b.loop(0, done := rows & -_CHAINS, _CHAINS, name="row") as row:
                 add([row + i for i in range(_CHAINS)])
         with b.loop(done, rows, name="row") as row:
@@ -121,20 +137,37 @@ class _Lanes:
         self._add_in_order(first, work.stop_tree, value, [row])
 
     def _add_in_order(
-        self, first: Operand, stop: Operand, value: LeafValue, rows: Sequence[Expr]
+        self, first: Expr, stop: Expr, value: LeafValue, rows: Sequence[Expr]
     ) -> None:
-        """One output's sums stay in registers. Several take turns, which hides their loads."""
-        b, work = self.b, self.work
-        if self.schedule.has_one_output:
-            totals = [b.variable(work.scores[row], "total") for row in rows]
-            with b.loop(first, stop, name="tree", unroll=8 // len(rows)) as tree:
-                for total, row in zip(totals, rows, strict=True):
-                    total.value += value(row, tree, b.const(0))
+        b, work, groups = self.b, self.work, self.tables.array("tree_group", I64)
+        match self.schedule.outputs:
+            case Outputs.ONE:
+                self._add_chain(
+                    work.scores, b.loop(first, stop, unroll=8 // len(rows)), value, rows
+                )
+            case Outputs.IN_TURN:
+                period = self.tables.scalar("n_groups")
+                with b.loop(first, (first + period).min(stop), name="start") as start:
+                    trees = b.loop(start, stop, period, name="tree")
+                    self._add_chain(work.sums(groups[start]), trees, value, rows)
+            case Outputs.ANY:
+                (row,) = rows
+                with b.loop(first, stop, name="tree") as tree:
+                    group = groups[tree]
+                    with b.loop(0, self.walker.leaf_width(), name="output") as output:
+                        work.sums(group + output)[row] += value(row, tree, output)
+
+    def _add_chain(
+        self,
+        sums: Array,
+        trees: AbstractContextManager[Expr],
+        value: LeafValue,
+        rows: Sequence[Expr],
+    ) -> None:
+        """The sums stay in registers."""
+        totals = [self.b.variable(sums[row], "total") for row in rows]
+        with trees as tree:
             for total, row in zip(totals, rows, strict=True):
-                work.scores[row] = total.value
-            return
-        (row,) = rows
-        with b.loop(first, stop, name="tree") as tree:
-            group = self.tables.array("tree_group", I64)[tree]
-            with b.loop(0, self.walker.leaf_width(), name="output") as output:
-                work.sums(group + output)[row] += value(row, tree, output)
+                total.value += value(row, tree, self.b.const(0))
+        for total, row in zip(totals, rows, strict=True):
+            sums[row] = total.value

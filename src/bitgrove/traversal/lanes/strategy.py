@@ -8,7 +8,7 @@ from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.machine import CACHE_LINE
 from bitgrove.loops.types import U8
-from bitgrove.traversal.lanes.kernel import LanesSchedule, lanes_function
+from bitgrove.traversal.lanes.kernel import LanesSchedule, Outputs, lanes_function
 from bitgrove.traversal.lanes.tables import Tops
 from bitgrove.traversal.lanes.tops import Crossing
 from bitgrove.traversal.parameters import Tables
@@ -18,6 +18,7 @@ from bitgrove.traversal.strategy import Strategy
 from bitgrove.traversal.vectors import SEGMENT
 
 _MOST_PADDED_DEPTH = 8
+_FEWEST_TURNS = 4  # of an output within a vector of trees, for a register to pay
 _BLOCK_ROWS, _MOST_BLOCK_ROWS = 16, 64
 
 
@@ -29,6 +30,15 @@ class Lanes(Strategy):
         most_bins = min(256, 2 * self.analysis.machine.table_limit(U8))
         candidates = (Tops(self.analysis, *way, most_bins) for way in self._ways(most_bins))
         return min(candidates, key=lambda tops: self.analysis.price(self._steps_of_one_row(tops)))
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        forest = self.analysis.forest
+        if forest.n_groups == 1:
+            return Outputs.ONE
+        in_turn = np.array_equal(forest.tree_group, np.arange(forest.n_trees) % forest.n_groups)
+        are_few = forest.n_groups * _FEWEST_TURNS <= self.analysis.machine.vector_bytes
+        return Outputs.IN_TURN if in_turn and are_few and forest.leaf_width == 1 else Outputs.ANY
 
     def _ways(self, most_bins: int) -> Iterator[tuple[Crossing, int]]:
         shapes = self.analysis.shapes
@@ -69,11 +79,11 @@ class Lanes(Strategy):
             "lane sum": forest.n_trees * (forest.n_groups == 1),
         }
         return per_block, {
-            "lane key": analysis.linked.n_keys,
+            "lane key": analysis.linked.n_keys if tops.walks else len(analysis.splits.set_columns),
             "lane bin": tops.bins.count + tops.bins.n_fine,
             "lane select": selects * vectors,
             "lane permute": permutes * vectors * max(1, _table_size(tops) / reach),
-            "lane leaf": forest.n_trees * forest.leaf_width * (1 + (forest.n_groups > 1)),
+            "lane leaf": forest.n_trees * forest.leaf_width * (1 + (self.outputs is Outputs.ANY)),
             "lane descent": nodes * analysis.step_weight,
             "lane miss": nodes * analysis.misses(analysis.linked.words.nbytes)
             + forest.n_trees * analysis.misses(2 * leaf_bytes),
@@ -98,7 +108,7 @@ class Lanes(Strategy):
             format,
             _table_size(tops),
             tops.walks,
-            analysis.forest.n_groups == 1,
+            self.outputs,
         )
         crossed = (
             f"tops with up to {1 << format.depth:,} exits, {format.crossing.value}, "

@@ -81,7 +81,7 @@ def _stage(type: Type, vector_bytes: int, layout: Layout) -> ir.Function:
                 in_strips.value = 0
     with b.loop(in_strips.value, rows, name="row") as row:
         source, target = matrix.view(row * row_stride), columns.view(row)
-        with b.loop(0, tables.scalar("n_columns"), name="slot") as slot:
+        with b.loop(0, tables.scalar("n_columns"), name="slot", unroll=4) as slot:
             at = tables.array("features", I64)[slot] * column_stride
             target[slot * layout.stride] = source.load(at, type).to(target.type)
     return b.finish()

@@ -87,13 +87,15 @@ class LinkedNodes:
                 limit[column.nodes] = first_set + column.node_set
                 first_set += column.n_sets
 
+        self.key_slot = table([0, *slots, *(column.slot for column in splits.set_columns)], I64)
+        self.key_zero_band = table([-1, *zero_band], splits.column_type)
         self.tables: Tables = {
             "nodes": self.words.reshape(-1),
             "n_keys": self.n_keys,
             "first_set_key": self.first_set_key,
             "child_shift": self.child_shift,
-            "key_slot": table([0, *slots, *(column.slot for column in splits.set_columns)], I64),
-            "key_zero_band": table([-1, *zero_band], splits.column_type),
+            "key_slot": self.key_slot,
+            "key_zero_band": self.key_zero_band,
             "leaf_values": np.ascontiguousarray(forest.leaf_values),
             **_set_tables(splits),
             **_hash_tables(hashed, self.n_keys - len(hashed)),

@@ -60,25 +60,30 @@ class Walker(Stepper):
     def make_keys(self, keys: Array, first_row: Operand, rows: Operand) -> None:
         """Each row's keys lie together, `n_keys` apart."""
         b, tables = self.b, self.tables
-        first_set_key = tables.scalar("first_set_key")
-
-        def fill(key: Operand, convert: Callable[[Expr], Operand]) -> None:
-            column = self.work.column(tables.array("key_slot", I64)[key])
-            with b.loop(0, rows, name="row") as row:
-                keys[row * self.n_keys + key] = convert(column[row + first_row])
-
         with b.loop(0, rows, name="row") as row:
             keys[row * self.n_keys] = self.word.lowest
-        with b.loop(1, first_set_key, name="key") as key:
+        with b.loop(1, tables.scalar("first_set_key"), name="key") as key:
             zero_band = tables.array("key_zero_band", self.work.layout.column_type)[key]
-            fill(key, lambda x: b.select(abs(x) > zero_band, self._ordered(x), self.word.highest))
-        if self.format.has_sets:
-            with b.loop(first_set_key, self.n_keys, name="key") as key:
-                fill(key, lambda x: self._bin(x, key - first_set_key).to(self.word))
+            self._fill(keys, key, first_row, rows, lambda x: self.key_of(x, zero_band))
+        self.make_set_keys(keys, first_row, rows)
 
-    def _ordered(self, x: Expr) -> Expr:
+    def make_set_keys(self, keys: Array, first_row: Operand, rows: Operand) -> None:
+        if self.format.has_sets:
+            first = self.tables.scalar("first_set_key")
+            with self.b.loop(first, self.n_keys, name="key") as key:
+                self._fill(keys, key, first_row, rows, lambda x: self._bin(x, key - first))
+
+    def _fill(
+        self, keys: Array, key: Expr, first: Operand, rows: Operand, convert: Callable[[Expr], Expr]
+    ) -> None:
+        column = self.work.column(self.tables.array("key_slot", I64)[key])
+        with self.b.loop(0, rows, name="row") as row:
+            keys[row * self.n_keys + key] = convert(column[row + first]).to(self.word)
+
+    def key_of(self, x: Expr, zero_band: Expr) -> Expr:
         bits = x.to(self.format.number).reinterpret(self.word)
-        return bits ^ (bits >> self.word.bits - 1 & self.word.highest)
+        ordered = bits ^ (bits >> self.word.bits - 1 & self.word.highest)
+        return self.b.select(abs(x) > zero_band, ordered, self.word.highest)
 
     def _bin(self, x: Expr, column: Expr) -> Expr:
         """The number of the column's edges at or below `x`, by bisection."""
