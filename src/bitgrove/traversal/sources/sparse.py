@@ -19,6 +19,8 @@ from bitgrove.traversal.traversal import Layout, Staging
 BAD_OFFSETS = "the sparse matrix is damaged: its indptr decreases or lies outside its data"
 BAD_INDEX = "the sparse matrix is damaged: it has a column index out of range"
 
+_ENTRIES_AHEAD = 512
+
 
 @dataclass(frozen=True)
 class SparseSource(Source):
@@ -64,6 +66,10 @@ def _stage(source: SparseSource, layout: Layout) -> ir.Function:
 def _scatter(source: SparseSource, tables: Parameters, start: Expr, stop: Expr, row: Array) -> None:
     b = tables.b
     indices, values = b.array("indices", source.index_type), b.array("values", source.value_type)
+    for array in (indices, values):  # the scatter's stores leave few loads in flight
+        step = CACHE_LINE // array.type.size
+        with b.loop(start, stop, step, name="line") as line:
+            array.prefetch(line + _ENTRIES_AHEAD, far=True)
     with b.loop(start, stop, name="entry", unroll=4) as entry:
         feature, value = indices[entry].to(I64), values[entry].to(row.type)
         b.check(feature.to(U64) < b.scalar("sparse_width").to(U64), BAD_INDEX)
