@@ -2,9 +2,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import bitgrove as bg
-from tests.serving.sources import CATEGORIES, FRAME, NUMBERS, ROWS, SOURCES, source
+from tests.serving.sources import CATEGORIES, FRAME, NUMBERS, ROWS, SOURCES, Y, source
 from tests.serving.support import Fields, Row, general, odd_row, outcome, records, sound_row
 
 WITH_TEXT = ["pipeline", "xgboost", "lightgbm", "catboost"]
@@ -64,6 +68,39 @@ def test_small_frames_are_native_and_read_as_large_ones_are(name, library, route
         )
         expected = outcome(general(model, "predict_proba"), frame)
         assert [outcome(model.predict_proba, frame) for _ in range(2)] == [expected] * 2
+
+
+@pytest.mark.parametrize("name", sorted(SOURCES.keys() - {"lightgbm"}))  # which needs a frame
+def test_small_arrays_of_objects_are_native_and_read_as_large_ones_are(name, routes):
+    rng, model = np.random.default_rng(4), bg.compile(source(name), threads=1)
+    names = [*(NUMBERS if name in ("numbers", "unnamed") else FRAME)]
+    assert routes.is_native(model.predict_proba, FRAME[names][:1].to_numpy(object))
+    for _ in range(150):
+        X = np.empty((2, len(names)), object)
+        for at, row in enumerate([(sound_row, odd_row)[rng.integers(2)](rng), odd_row(rng)]):
+            for column, key in enumerate(names):
+                X[at, column] = row[key]
+        expected = outcome(general(model, "predict_proba"), X)
+        assert [outcome(model.predict_proba, X) for _ in range(2)] == [expected] * 2, X
+
+
+@pytest.mark.parametrize("library", ["catboost", "sklearn"])
+def test_small_arrays_of_numbers_are_native_where_some_are_categories(library, routes):
+    X = FRAME[["age", "shop"]].to_numpy()
+    if library == "catboost":
+        estimator = pytest.importorskip("catboost").CatBoostClassifier(
+            8, cat_features=[1], verbose=0, allow_writing_files=False
+        )
+    else:
+        columns = make_column_transformer((StandardScaler(), [0]), (OneHotEncoder(), [1]))
+        estimator = make_pipeline(columns, RandomForestClassifier(5, random_state=0))
+    model = bg.compile(estimator.fit(X, Y))
+    assert routes.is_native(model.predict_proba, X[:3])
+    assert np.array_equal(model.predict_proba(X[3:6]), estimator.predict_proba(X[3:6]))
+    for dtype in ("i8", "f4", "u1", "f8", "?", "U2", "f2", ">i4"):
+        for rows in (X[:3], X[3:6], X[:3] + 5, X[:3] / 3, X[:3, :1], X[:3].repeat(2, 1)):
+            expected = outcome(general(model, "predict_proba"), rows := rows.astype(dtype))
+            assert [outcome(model.predict_proba, rows) for _ in range(2)] == [expected] * 2
 
 
 def test_a_frame_of_float32_is_not_taken_for_one_of_float64():

@@ -64,3 +64,12 @@ def test_tiles(depth, direct, monkeypatch):
 def test_trees_that_share_only_some_outputs_keep_their_order(strategy):
     forest = random_forest(np.random.default_rng(0), trees=40, groups=6, leaf_width=3)
     assert_agrees(replace(forest, tree_group=np.arange(40, dtype="i4") % 4), 99, strategy=strategy)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 3, 17])
+@pytest.mark.parametrize("rounds", [range(70), range(1, 2), range(22, 65), range(64, 70)])
+def test_lanes_add_any_rounds_of_classes_that_take_turns(groups, rounds):
+    forest = random_forest(np.random.default_rng(0), trees=70 * groups, groups=groups, features=20)
+    X = edge_rows(forest, np.random.default_rng(0), 23, np.float32)
+    scores = native_scores(forest, X, rounds=rounds, strategy="lanes")
+    assert_same_bits(scores, raw_scores(forest, X, rounds))

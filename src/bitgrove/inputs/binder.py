@@ -62,6 +62,7 @@ class Binder:
         self._latest: tuple[object, Sequence[int]] = None, ()  # names, which calls tend to repeat
         # A hash tells 3 from 3.0, so a list of rows must not be given one type.
         self._hashes = any(isinstance(c.coder, TextHash) for c in self._preprocessed.values())
+        self.has_coders = bool(self._preprocessed)
         self._has_categories = bool(
             self._preprocessed or trained.categories or trained.categories_in_order
         )

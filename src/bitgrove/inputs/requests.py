@@ -72,11 +72,12 @@ def form_of(binder: Binder, X: Any, table: BoundTable) -> RequestForm | None:
 
 
 def frame_form(binder: Binder, cells: Cells, table: BoundTable) -> RequestForm | None:
-    """Of the lists that hold a frame's columns. Their types are known, so only objects vary."""
+    """Of the lists that hold a table's columns. Their types are known, so only objects vary."""
     if not (values := _values(binder, table)):
         return None
     fields, place_of = [], {position: at for at, position in enumerate(cells.positions())}
-    for value, position in zip(values, binder.locate(cells.names), strict=True):
+    positions = binder.needed if cells.names is None else binder.locate(cells.names)
+    for value, position in zip(values, positions, strict=True):
         if cells.columns[place_of[position]] is None:
             return None
         if isinstance(table, ColumnsTable):

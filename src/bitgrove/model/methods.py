@@ -78,7 +78,7 @@ class CompiledMethod:
 
     def read_and_answer(self, X: Any) -> Any:
         """Answers any table, and makes a fast call of the next one that has the same form."""
-        cells = cells_of(X)
+        cells = cells_of(X, self.context.binder.has_coders)
         fast_call = self._fast_calls.get(cells.layout) if cells else None
         if cells and fast_call:
             answer = fast_call.answer(cells.columns, ARENA.start)

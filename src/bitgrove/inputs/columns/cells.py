@@ -1,29 +1,42 @@
-"""A small frame as Python's own values, which cost less to read than its columns to describe."""
+"""A small table as Python's own values, which cost less to read than its columns to describe."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitgrove.inputs.columns.base import lineage
 
 _MOST_CELLS = 512
+_MOST_ARRAY_ROWS = 128
 
 
 class Cells(NamedTuple):
-    names: Sequence[Any]
+    names: Sequence[Any] | None
     layout: Hashable  # equal for frames with the same names and types, in the same places
     columns: list[list[Any] | None]  # None for a column of any other type than numbers or text
     positions: Callable[[], Iterable[int]]  # of those in the frame
 
 
-def cells_of(X: Any) -> Cells | None:
-    """None unless it is a small frame."""
+def cells_of(X: Any, has_coders: bool) -> Cells | None:
+    """None unless it is a small frame, or a small array that would be read column by column."""
+    if type(X) is np.ndarray:
+        return _array_cells(X) if has_coders or X.dtype == object else None
     classes = lineage(type(X))
     if "pandas.DataFrame" in classes:
         return _pandas_cells(X)
     return _polars_cells(X) if "polars.DataFrame" in classes else None
+
+
+def _array_cells(array: NDArray[Any]) -> Cells | None:
+    if array.ndim != 2 or len(array) > _MOST_ARRAY_ROWS or array.dtype.kind not in "biufOU":
+        return None
+    width, dtype = array.shape[1], array.dtype
+    return Cells(
+        None, (dtype.kind == "U" or dtype.str, width), array.T.tolist(), lambda: range(width)
+    )
 
 
 def _pandas_cells(frame: Any) -> Cells | None:
