@@ -48,10 +48,11 @@ lowest: $(VENV)/has-versions
 	rm -rf $(LOWEST)
 	$(CREATE) $(abspath $(LOWEST)) python=$(LOWEST_PYTHON)
 	$(BIN)/uv pip compile -q --python $(LOWEST)/bin/python --resolution lowest-direct --no-deps \
-		$(addprefix --extra ,cuda dask onnx pandas polars spark) pyproject.toml -o $(LOWEST)/pins.txt
+		$(addprefix --extra ,cuda dask mlflow onnx pandas polars spark) pyproject.toml -o $(LOWEST)/pins.txt
 	$(INSTALL) $(LOWEST)/bin/python -c $(LOWEST)/pins.txt -e ".[test]"
 	$(LOWEST)/bin/bitgrove demo
-	$(LOWEST)/bin/$(PYTEST) $(INPUT_TESTS) tests/readers/test_onnx.py tests/clusters
+	$(LOWEST)/bin/$(PYTEST) $(INPUT_TESTS) tests/readers/test_onnx.py tests/clusters \
+		tests/serving/test_mlflow.py
 
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks.forests --plot $(VENV)/batch-sizes.png

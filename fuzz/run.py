@@ -7,14 +7,19 @@ naming that file after the target runs it alone.
 import sys
 import tempfile
 import warnings
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import atheris
 import numpy as np
 
 with atheris.instrument_imports(include=["bitgrove"]):
+    import bitgrove as bg
     from bitgrove.readers import read
+    from tests.language.engines import by_loop_interpreter
     from tests.readers import damage
+    from tests.release.saved_v2 import generate_kernel
 
 # Each parser's first inputs.
 TARGETS = {
@@ -25,7 +30,9 @@ TARGETS = {
     "catboost-json": ["catboost-json", "depthwise-json"],
     "onnx": ["onnx-classes", "onnx-scaled", "onnx-ensemble"],
     "saved": list(damage.SAVED_FILES),
+    "kernel": ["kernel"],
 }
+KERNEL_FILE = generate_kernel.HERE / "kernel.bitgrove"
 LIMITS = ["-timeout=10", "-rss_limit_mb=2048", "-max_len=100000"]
 
 
@@ -36,11 +43,18 @@ def mutate(data: bytes, max_size: int, seed: int) -> bytes:
     return damage.mutate(data, np.random.default_rng(seed))[:max_size]
 
 
+def try_kernel(data: bytes) -> None:
+    with suppress(bg.Error):
+        by_loop_interpreter(bg.load(damage.sealed(data)), generate_kernel.ROWS)
+
+
 def main(target: str = "", *options: str) -> None:
     if target not in TARGETS:
         sys.exit(f"usage: python -m fuzz.run {'|'.join(TARGETS)} [LIBFUZZER OPTIONS]")
-    is_saved = target == "saved"
-    files, reader = (damage.SAVED_FILES, damage.read_unsealed) if is_saved else (damage.FILES, read)
+    files, use = {
+        "saved": (damage.SAVED_FILES, partial(damage.try_to_use, damage.read_unsealed)),
+        "kernel": ({"kernel": lambda: damage.without_seal(KERNEL_FILE.read_bytes())}, try_kernel),
+    }.get(target, (damage.FILES, partial(damage.try_to_use, read)))
     corpus = Path(tempfile.gettempdir(), f"bitgrove-fuzz-{target}")
     corpus.mkdir(exist_ok=True)
     for name in TARGETS[target]:
@@ -50,7 +64,7 @@ def main(target: str = "", *options: str) -> None:
     warnings.simplefilter("error", RuntimeWarning)
     atheris.Setup(
         [sys.argv[0], *LIMITS, *flags, *inputs],
-        lambda data: damage.try_to_use(reader, data),
+        use,
         custom_mutator=mutate,
     )
     atheris.Fuzz()

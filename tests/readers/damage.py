@@ -65,18 +65,25 @@ SAVED_FILES = {
 
 def unsealed(source):
     """A saved file's description and arrays, with a zero between them."""
-    data = saved.to_bytes(read(source))
+    return without_seal(saved.to_bytes(read(source)))
+
+
+def without_seal(data):
     middle = PREAMBLE.size + PREAMBLE.unpack_from(data)[2]
     return data[PREAMBLE.size : middle] + b"\0" + data[middle : -hashlib.sha256().digest_size]
 
 
 def read_unsealed(data):
+    return saved.from_bytes(sealed(data))
+
+
+def sealed(data):
     """Makes the sizes and the checksum right, so that damage gets past them."""
     description, _, arrays = data.partition(b"\0")
     description += b" " * (-(PREAMBLE.size + len(description)) % saved.ALIGNMENT)
     data = PREAMBLE.pack(saved.MAGIC, saved.VERSION, len(description), len(arrays))
     data += description + arrays
-    return saved.from_bytes(data + hashlib.sha256(data).digest())
+    return data + hashlib.sha256(data).digest()
 
 
 def mutate(data, rng):

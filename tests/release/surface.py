@@ -50,12 +50,12 @@ def members(label, kind):
 
 
 def python_names():
-    for module in map(import_module, ("bitgrove", "bitgrove.dask", "bitgrove.spark")):
+    for module in (import_module(f"bitgrove{x}") for x in ("", ".dask", ".mlflow", ".spark")):
         for name in module.__all__:
             label, value = f"{module.__name__}.{name}", getattr(module, name)
             yield label
             # A Model comes from `compile`, and an Error takes what any exception does.
-            if name not in ("Model", "Error"):
+            if callable(value) and name not in ("Model", "Error"):
                 yield from arguments(label, value)
     yield from members("Model", bg.Model)
     yield from members("Kernel", bg.Kernel)

@@ -9,6 +9,8 @@ import pytest
 
 import bitgrove as bg
 from bitgrove.program.saved.vocabulary import RECORDS
+from tests.language.engines import plain
+from tests.release.saved_v2.generate_kernel import ROWS
 
 FOLDER = Path(__file__).with_name("saved_v2")
 
@@ -20,6 +22,15 @@ def test_files(name):
     X = answers.pop("X")
     for method, expected in answers.items():
         np.testing.assert_allclose(getattr(model, method)(X), expected, 8 * np.finfo(float).eps)
+
+
+def test_a_kernel():
+    assert plain(bg.load(FOLDER / "kernel.bitgrove")(ROWS, limit=25)) == {
+        "score": [10, 20, 30],
+        "label": ["low", "low", "high"],
+        "town_total": [2, 2.5, 2],
+        "so_far": [0.5, 3, 4.5],
+    }
 
 
 def test_the_vocabulary_still_stands():
