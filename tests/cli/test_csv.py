@@ -89,6 +89,7 @@ REFUSED = {
     "a spreadsheet": ("PK\x03\x04", "save the table as CSV"),
     "LibSVM": ("# made by hand\n0\n1 qid:3 1:0.5 7:-1e3 # first\n", "it is LibSVM text"),
     "a JSON array": ('[\n  {"rate": 1}\n]', "it is a JSON array"),
+    "JSON under a comment": ('// by night\n{"rate": 1}\n', "line 1, character 1"),
     "binary": ("\0\1\2\0\0\0\7", "line 1: this is not text"),
 }
 

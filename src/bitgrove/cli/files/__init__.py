@@ -39,7 +39,8 @@ _FOREIGN = {
     rb"\x04\x22M\x18|\xff\x06\0\0sNaPpY": "compressed with LZ4 or Snappy; decompress it",
 }
 _HEAD_BYTES = 264
-_JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
+# Comments are no JSON, but its reader is the one to say so.
+_JSON_OBJECT = re.compile(r'(?:(?:#|//|```).*+\n)*+\s*\{\s*["}]')
 _JSON_ARRAY = re.compile(r'\s*\[\s*[{\[]\s*["\d-]')
 # After any comments and rows of zeros: a label, and pairs of a feature's number and its value.
 _LIBSVM = re.compile(
