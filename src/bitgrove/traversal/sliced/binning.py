@@ -31,6 +31,9 @@ class Binner:
         entries = machine.vector_bytes // type.size if by_bytes else machine.table_limit(type)
         self.word_levels = max(1, entries.bit_length())
         self.byte_levels = range(self.word_levels, BYTE_LEVELS if by_bytes else 0)
+        # Each level waits for the last. A search holds two registers, and tables need as many.
+        searches = 0 if by_bytes else machine.vector_registers // 4
+        self.rows = min(rows, max(self.lookup.lanes, searches * self.lookup.vector.lanes))
 
     def arrange(self, trees: NDArray[Any], starts: Indices, levels: Indices) -> None:
         """Lays out some of `trees` as `bytes` reads them."""
@@ -57,6 +60,22 @@ class Binner:
                 right = lookup.narrow([x >= t for x, t in zip(values, thresholds, strict=True)])
                 bins.value = bins.value + bins.value - right
         return bins.value
+
+    def side_by_side(
+        self, tree: Array, levels: Expr, values: list[Expr]
+    ) -> list[tuple[int, list[Expr], Expr]]:
+        """`bytes`, for `self.rows` values: each vector's first row, its values and its bins."""
+        if self.rows == self.lookup.lanes:
+            return [(0, values, self.bytes(tree, levels, values))]
+        words, each = self.words(tree, levels, values), self.lookup.value.size
+        return [
+            (
+                at * values[0].type.lanes,
+                values[at : at + each],
+                self.lookup.narrow(words[at : at + each]),
+            )
+            for at in range(0, len(values), each)
+        ]
 
     def _upper_levels(self, tree: Array, levels: Expr, values: list[Expr]) -> list[Variable]:
         b, word = tree.builder, Type("i", tree.type.size, values[0].type.lanes)

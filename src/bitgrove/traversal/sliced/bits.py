@@ -7,11 +7,12 @@ from operator import or_
 
 from bitgrove.loops.builder import Builder
 from bitgrove.loops.handles import Array, Expr
+from bitgrove.loops.machine import Machine
 from bitgrove.loops.types import BOOL, U8, U32
 from bitgrove.traversal.sliced.schedule import Bitmaps
 
 
-def transpose_bits(words: Sequence[Expr]) -> list[Expr]:
+def transpose_bits(words: Sequence[Expr], machine: Machine) -> list[Expr]:
     """In each byte position of eight words, swaps bit `j` of word `i` with bit `i` of word `j`.
 
     This turns bytes into their bit planes, and planes back into bytes. The order of rows within a
@@ -20,9 +21,14 @@ def transpose_bits(words: Sequence[Expr]) -> list[Expr]:
     words = list(words)
     for distance, low_bits in ((4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
         for i in (i for i in range(8) if not i & distance):
-            differs = (words[i] >> distance ^ words[i + distance]) & low_bits
-            words[i] ^= differs << distance
-            words[i + distance] ^= differs
+            first, second = words[i], words[i + distance]
+            if machine.bit_select:
+                low = first.builder.const(low_bits, first.type)
+                words[i] = select_bits(low, first, second << distance)
+                words[i + distance] = select_bits(low, first >> distance, second)
+            else:
+                differs = (first >> distance ^ second) & low_bits
+                words[i], words[i + distance] = first ^ differs << distance, second ^ differs
     return words
 
 
@@ -38,7 +44,7 @@ def planes_of(bytes: Array, word: Expr, bitmaps: Bitmaps) -> list[Expr]:
     first, size = bytes.view(8 * word), bitmaps.word.nbytes
     if bitmaps.is_mask:
         return [(first.load(0, bitmaps.bytes) & 1 << i != 0).reinterpret(U32) for i in range(8)]
-    return transpose_bits([first.load(size * i, bitmaps.word) for i in range(8)])
+    return transpose_bits([first.load(size * i, bitmaps.word) for i in range(8)], bitmaps.machine)
 
 
 def bitmap_of(flags: Array, word: Expr, bitmaps: Bitmaps) -> Expr:
@@ -78,7 +84,9 @@ def store_numbers(planes: Sequence[Expr], numbers: Array, word: Expr, bitmaps: B
         first[0] = number
         return
     planes = [*planes, *[b.const(0, type)] * (numbers.type.bits - len(planes))]
-    bytes = [transpose_bits(planes[at : at + 8]) for at in range(0, len(planes), 8)]
+    bytes = [
+        transpose_bits(planes[at : at + 8], bitmaps.machine) for at in range(0, len(planes), 8)
+    ]
     for i, eighths in enumerate(zip(*bytes, strict=True)):
         parts = (each.reinterpret(U8).to(numbers.type) << 8 * k for k, each in enumerate(eighths))
         first[type.nbytes * i] = reduce(or_, parts)

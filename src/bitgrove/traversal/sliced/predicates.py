@@ -57,10 +57,10 @@ class _Kernel:
         return self.b.scratch(name, U8, self.bitmaps.rows)
 
     @contextmanager
-    def each_vector(self, column: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
-        """A row, and enough vectors of values from there on to fill one of bytes."""
+    def each_vector(self, column: Expr, rows: int = 0) -> Iterator[tuple[Expr, list[Expr]]]:
+        """A row, and vectors of `rows` values from there on: by default, one vector's of bytes."""
         values = self.columns.view(self.field("slot", column) * self.stride, name="values")
-        lanes, vector = self.bitmaps.bytes.lanes, self.binner.lookup.vector
+        lanes, vector = rows or self.bitmaps.bytes.lanes, self.binner.lookup.vector
         with self.b.loop(0, self.rows, lanes, name="row") as row:
             yield row, [values.view(row).load(at, vector) for at in range(0, lanes, vector.lanes)]
 
@@ -100,10 +100,11 @@ def cut_predicates(layout: Layout, bitmaps: Bitmaps, direct: bool) -> ir.Functio
     with b.loop(0, k.tables.scalar("n_cut_columns"), name="column") as column:
         tree, levels = k.search_tree(column), k.field("levels", column)
         zero_band = k.tables.array("cut_zero_band", tree.type)[column]
-        with k.each_vector(column) as (row, values):
-            present = k.binner.lookup.narrow([abs(x) > zero_band for x in values])
-            bins[row] = k.in_block_order(k.binner.bytes(tree, levels, values) & present)
-            missing[row] = k.in_block_order(~present)
+        with k.each_vector(column, k.binner.rows) as (first, values):
+            for row, own, found in k.binner.side_by_side(tree, levels, values):
+                present = k.binner.lookup.narrow([abs(x) > zero_band for x in own])
+                bins[first + row] = k.in_block_order(found & present)
+                missing[first + row] = k.in_block_order(~present)
 
         nibbles = k.predicates.view(column * (NIBBLE_BITMAPS * size)) if direct else own_nibbles
         with each_word(b, bitmaps) as word:
@@ -111,7 +112,8 @@ def cut_predicates(layout: Layout, bitmaps: Bitmaps, direct: bool) -> ir.Functio
             _store_nibbles(nibbles.view(word), planes, absent, size)
         if not direct:
             cuts = k.tables.array("cuts", U32)
-            with b.loop(k.field("start", column), k.field("start", column + 1), name="cut") as cut:
+            bounds = k.field("start", column), k.field("start", column + 1)
+            with b.loop(*bounds, name="cut", unroll=4) as cut:
                 low, high = cuts[2 * cut], cuts[2 * cut + 1]
                 k.predicates[cut * size] = combine_nibbles(
                     nibbles, low, high, bitmaps.whole, bitmaps
