@@ -1,7 +1,8 @@
 """Measures what each kind of step costs on each level of CPU that this machine can run.
 
 Every plan of every model is timed at several sizes of batch. The prices are those that best
-explain the times, relative to each time, without straying far from their estimates.
+explain the times without straying far from their estimates. Both errors are logarithms of
+ratios, so no step is ever free.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import least_squares
 
 import bitgrove as bg
 from benchmarks import workloads
@@ -24,11 +25,11 @@ from bitgrove.traversal.planner import Plan
 from bitgrove.traversal.prices import ESTIMATES
 
 MODELS = [*workloads.CALIBRATION, "xgb-d3", "xgb-d8", "lgb-63", "cat-d9", "rf-d12"]
-SIZES = (1, 4, 16, 64, 256, 2048)
+SIZES = (1, 4, 16, 32, 64, 256, 2048)
 CYCLES_A_SECOND = 3e9  # a nominal clock: only the ratios of prices choose a plan
 CALL_CYCLES = 1000
 HOPELESS = 5  # a plan that is estimated to be this much slower than the best is not timed
-PULL = 0.1  # of each price towards its estimate, against one relative error
+PULL = 0.3  # of each price towards its estimate, against the error of one time
 
 Sample = tuple[np.ndarray, float]  # the cycles that each kind of step is estimated at, and taken
 
@@ -66,7 +67,7 @@ def samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
             if estimated_cycles(plan, rows).sum() < HOPELESS * least[rows]
             or (options.strategy, rows) == ("walk", 256)
         }
-        for rows, seconds in race(calls, turns=3, turn_seconds=0.005).items():
+        for rows, seconds in race(calls, turns=5, turn_seconds=0.005).items():
             yield estimated_cycles(plan, rows), seconds * CYCLES_A_SECOND
 
 
@@ -74,8 +75,11 @@ def fit(measured: list[Sample]) -> tuple[dict[str, float], np.ndarray]:
     """The prices, and each sample's predicted time over its real one."""
     shares = np.array([estimated / cycles for estimated, cycles in measured])
     call = np.array([CALL_CYCLES / cycles for _, cycles in measured])
-    pull = PULL * np.eye(len(ESTIMATES))
-    factors, _ = nnls(np.vstack([shares, pull]), np.concatenate([1 - call, pull.diagonal()]))
+
+    def errors(logs: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.log(shares @ np.exp(logs) + call), PULL * logs])
+
+    factors = np.exp(least_squares(errors, np.zeros(len(ESTIMATES))).x)
     prices = factors * list(ESTIMATES.values())
     return dict(zip(ESTIMATES, prices.round(3).tolist(), strict=True)), shares @ factors + call
 

@@ -79,6 +79,7 @@ class Lanes(Strategy):
             "lane sum": forest.n_trees * (forest.n_groups == 1),
         }
         return per_block, {
+            "staged byte": analysis.row_bytes,
             "lane key": analysis.linked.n_keys if tops.walks else len(analysis.splits.set_columns),
             "lane bin": tops.bins.count + tops.bins.n_fine,
             "lane select": selects * vectors,
