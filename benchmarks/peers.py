@@ -24,11 +24,14 @@ def own_library(workload: Workload) -> Predict:
     return model.predict
 
 
+def _is_ranker(workload: Workload) -> bool:
+    return workload.library == "xgboost" and '"rank:' in workload.model.save_config()
+
+
 def onedal(workload: Workload) -> Predict | None:
     import daal4py
 
-    is_ranker = workload.library == "xgboost" and '"rank:' in workload.model.save_config()
-    if workload.library == "sklearn" or workload.has_categories or is_ranker:
+    if workload.library == "sklearn" or workload.has_categories or _is_ranker(workload):
         return None
     daal4py.daalinit(1)
     converted = daal4py.mb.convert_model(workload.model)
@@ -57,6 +60,8 @@ def onnx_runtime(workload: Workload) -> Predict | None:
     import onnxruntime
 
     if workload.library == "catboost" and workload.has_categories:  # it cannot be exported
+        return None
+    if _is_ranker(workload):  # the converted graph gives NaN
         return None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
