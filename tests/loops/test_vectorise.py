@@ -45,6 +45,14 @@ def test_a_map_has_a_plain_loop_and_a_masked_tail():
     assert find(after, ir.Load)[0].result.type == F32
 
 
+def test_a_tail_calls_the_c_library_only_for_its_own_items():
+    def logistic(b, x, out, i):
+        out[i] = 1 / (1 + (-x[i]).apply(Op.EXP))
+
+    main, tail = find(vectorised(mapping(logistic, vectorise=True)), Op.EXP)
+    assert (main.result.type, tail.result.type) == (F32.times(8), F32)
+
+
 def test_the_unroll_factor_gives_independent_vectors():
     main = find(vectorised(mapping(doubling, unroll=3)), ir.For)[0]
     assert main.step.number == 24

@@ -22,6 +22,7 @@ from bitgrove.forest.preprocessing.steps import OneHot
 from bitgrove.forest.trained import InputRules, Method
 from bitgrove.program import saved
 from bitgrove.program.saved.vocabulary import NAMES, RECORDS
+from bitgrove.readers.formats import is_saved
 from tests.forest.random_forests import any_forest, random_forest
 from tests.models import trained_model
 
@@ -137,7 +138,7 @@ def test_saving_keeps_a_link_and_a_private_mode(tmp_path):
     (tmp_path / "model").touch(0o600)
     (tmp_path / "latest").symlink_to("model")
     saved.write(small(), tmp_path / "latest")
-    assert saved.is_saved(tmp_path / "model")
+    assert is_saved(tmp_path / "model")
     assert (tmp_path / "model").stat().st_mode & 0o777 == 0o600
 
 

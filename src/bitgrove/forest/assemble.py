@@ -118,6 +118,7 @@ def assemble(
         missing=missing,
         leaf_cover=leaf_cover,
     )
+    del leaves, rows, leaf_id  # validation is where memory peaks
     validate(forest)
     return forest
 

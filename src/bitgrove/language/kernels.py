@@ -24,7 +24,6 @@ from bitgrove.language.values import is_traced
 from bitgrove.language.variants import Schemas, Variant, first_accepting, loosened, widened
 from bitgrove.lazy import cached_property
 from bitgrove.options import Options
-from bitgrove.program import saved
 from bitgrove.program.compiled import Compiled, counts_of, new_arguments
 from bitgrove.program.explain import explain
 from bitgrove.runtime.arena import ARENA
@@ -120,7 +119,7 @@ class Kernel:
 
         The function runs once, on the types of the given arguments, or else of the latest call.
         """
-        saved.write(_shipping().saved_form(self, *args, **kwargs)[0], path)
+        _shipping().save_kernel(self, path, args, kwargs)
 
     def export(
         self,

@@ -17,9 +17,9 @@ from bitgrove.inputs.datasets import is_dataset, open_dataset
 from bitgrove.language.models import trace_method
 from bitgrove.model.calls import LibraryCalls, logarithm
 from bitgrove.model.contributions import by_column
+from bitgrove.model.estimator import module
 from bitgrove.model.methods import CompiledMethod, ModelContext
 from bitgrove.options import Options
-from bitgrove.program import saved
 from bitgrove.program.explain import explain
 from bitgrove.readers.requests import Request
 from bitgrove.runtime.threads import thread_count
@@ -71,8 +71,8 @@ class Engine:
                 None, "feature", np.float32
             )
             for X in examples:
-                compiled.read_and_answer(self._table(X))
                 compiled.prepare_every_size(self._table(X))
+                compiled.read_and_answer(self._table(X))
 
     def explain(self, stage: str, rows: int, dtype: DTypeLike) -> str:
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 0:
@@ -88,7 +88,7 @@ class Engine:
         return f"in Python: {steps}\n{text}" if steps and stage == "plan" else text
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        saved.write(self.trained, path)
+        module("program.saved").write(self.trained, path)
 
     def export(
         self, folder: str | os.PathLike[str], contributions: bool, **settings: Any
@@ -103,7 +103,7 @@ class Engine:
         )
 
     def pickled(self) -> tuple[bytes, dict[str, Any]]:
-        data = saved.to_bytes(replace(self.trained, python_steps=None))
+        data = module("program.saved").to_bytes(replace(self.trained, python_steps=None))
         return data, asdict(self.context.target.options)
 
     def _table(self, X: Any) -> Any:
@@ -115,7 +115,8 @@ def unpickled(
 ) -> tuple[TrainedModel, Options]:
     """Options change no answer, so any that fail here go."""
     usable = {name: value for name, value in given.items() if _works_here(name, value)}
-    return replace(saved.from_bytes(data), python_steps=python_steps), Options(**usable)
+    trained = module("program.saved").from_bytes(data)
+    return replace(trained, python_steps=python_steps), Options(**usable)
 
 
 def _works_here(name: str, value: Any) -> bool:

@@ -29,6 +29,9 @@ from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.target import FastCall, Offer, Target
 
 _MOST_KERNELS = 64  # columns of requests can mix their types in endless ways
+_REQUEST_ROWS = (
+    256  # a first call of more may well be the only one, and so is not worth a fast call
+)
 
 
 class ModelContext:
@@ -85,7 +88,8 @@ class CompiledMethod:
             if answer is not None:
                 return answer
         table, binder, form = self.context.bind(X), self.context.binder, None
-        if 0 < table.rows <= FAST_ROWS and not self.context.trained.python_steps:
+        may_recur = self._kernels or self.context.images or table.rows <= _REQUEST_ROWS
+        if may_recur and 0 < table.rows <= FAST_ROWS and not self.context.trained.python_steps:
             form = frame_form(binder, cells, table) if cells else form_of(binder, X, table)
         answer = self.answer(table)
         if form:

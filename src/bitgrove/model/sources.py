@@ -6,7 +6,7 @@ from bitgrove import readers
 from bitgrove.forest.trained import TrainedModel
 from bitgrove.model.estimator import model_for, module
 from bitgrove.options import Options
-from bitgrove.program import saved
+from bitgrove.readers.formats import is_saved
 from bitgrove.readers.unseen import with_unseen
 
 
@@ -19,8 +19,8 @@ def read(
 ) -> TrainedModel:
     if isinstance(source := readers.unpacked(source), TrainedModel):
         trained = readers.with_rounds(source, rounds)
-    elif saved.is_saved(source):
-        trained = readers.with_rounds(saved.read(source), rounds)
+    elif is_saved(source):
+        trained = readers.with_rounds(module("program.saved").read(source), rounds)
     else:
         trained = readers.read(source, rounds=rounds, fallback=fallback)
     return with_unseen(
@@ -29,7 +29,8 @@ def read(
 
 
 def load(source: Any, target: str, threads: int | None, options: Options | None) -> Any:
-    if isinstance(found := saved.read_any(readers.unpacked(source)), TrainedModel):
+    found = module("program.saved").read_any(readers.unpacked(source))
+    if isinstance(found, TrainedModel):
         return model_for(target, found, threads, options)
     function = module("language.shipping.replay").Replay(found)
     return module("language.kernels").Kernel(function, threads, target, options)

@@ -1,10 +1,13 @@
 """Tells what a model file is from how it begins, and what to do about one that cannot be read."""
 
+import os
 import re
+from contextlib import suppress
 
 from bitgrove.errors import Error, ModelError, UnsupportedError
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # which an editor may leave
+SAVED_MAGIC = b"\x89BGROVE\n"
 
 _BEGINNINGS = {
     "ubjson": rb"\{[iUIlL#$]",
@@ -12,7 +15,7 @@ _BEGINNINGS = {
     "lightgbm": rb"\s*tree\r?\n",
     "catboost": rb"CBM1",
     "onnx": rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]",  # a version, then a field
-    "saved": rb"\x89BGROVE\n",
+    "saved": SAVED_MAGIC,
     "pickle": rb"\x80[\x02-\x05]|ccopy_?reg\n",
     "joblib": rb"x[\x01\x5e\x9c\xda]|\x5d\0\0|\x04\x22M\x18",  # its zlib, lzma and lz4
     "skops": rb"PK\x03\x04.*schema\.jsonPK\x05\x06",  # a ZIP archive whose index ends so
@@ -47,6 +50,16 @@ def format_of(data: bytes) -> str | None:
         if re.match(b"(?:%b)?(?:%b)" % (BYTE_ORDER_MARK, beginning), data, re.DOTALL):
             return name
     return None
+
+
+def is_saved(source: object) -> bool:
+    """Whether a path or some bytes begin as a file that `save` wrote does."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source[: len(SAVED_MAGIC)]).startswith(SAVED_MAGIC)
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        with suppress(OSError), open(source, "rb") as file:
+            return file.read(len(SAVED_MAGIC)) == SAVED_MAGIC
+    return False
 
 
 def is_model(data: bytes) -> bool:

@@ -27,6 +27,10 @@ def saved_form(kernel: Kernel, *args: Any, **kwargs: Any) -> tuple[SavedKernel, 
     )
 
 
+def save_kernel(kernel: Kernel, path: object, args: Any, kwargs: Any) -> None:
+    saved.write(saved_form(kernel, *args, **kwargs)[0], path)
+
+
 def example_of(function: object) -> dict[str, Any]:
     return function.example() if isinstance(function, Replay) else {}
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import struct
-from contextlib import suppress
 from pathlib import Path
 
 from bitgrove.errors import (
@@ -20,27 +19,17 @@ from bitgrove.program.saved.checks import check_model
 from bitgrove.program.saved.kernels import SavedKernel
 from bitgrove.program.saved.values import ALIGNMENT, Decoder, Encoder
 from bitgrove.readers.document import load_json
+from bitgrove.readers.formats import SAVED_MAGIC as MAGIC
 from bitgrove.runtime.files import file_content, write_atomically
 
-__all__ = ["from_bytes", "is_saved", "read", "read_any", "to_bytes", "write"]
+__all__ = ["from_bytes", "read", "read_any", "to_bytes", "write"]
 
 Contents = TrainedModel | SavedKernel
 
-MAGIC = b"\x89BGROVE\n"
 VERSION = 2
 
 _PREAMBLE = struct.Struct("<8sQQQ")  # the magic, the version, the sizes of description and arrays
 _CHECKSUM_BYTES = 32
-
-
-def is_saved(source: object) -> bool:
-    """Whether a path or some bytes begin as a saved file does."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source[: len(MAGIC)]).startswith(MAGIC)
-    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
-        with suppress(OSError), open(source, "rb") as file:
-            return file.read(len(MAGIC)) == MAGIC
-    return False
 
 
 def read(source: object) -> TrainedModel:

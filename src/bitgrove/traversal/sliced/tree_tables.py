@@ -1,6 +1,7 @@
 """The tables that `nodes.py` reads: each tree's form and its nodes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bitgrove.forest.segments import positions, starts_of
 from bitgrove.lazy import cached_property
@@ -142,10 +143,10 @@ class SlicedTrees:
         return np.asarray(np.repeat(self.shapes.roots[trees], height) + (1 << level) - 1)
 
     @cached_property
-    def _leaf_ranges(self) -> tuple[Indices, Indices]:
+    def _leaf_ranges(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Counting leaves left to right: the first under each node, and how many there are."""
         levels = [(level, self.shapes.left(level)) for level in self.shapes.levels(self.inner)]
-        first, count = np.zeros(len(self.inner), np.int64), np.ones(len(self.inner), np.int64)
+        first, count = np.zeros(len(self.inner), np.int32), np.ones(len(self.inner), np.int32)
         for level, left in reversed(levels):
             count[level] = count[left] + count[left + 1]
         for level, left in levels:

@@ -74,6 +74,7 @@ class LinkedNodes:
         self.words = table(np.broadcast_to(0, (len(distance), 2)), word).reshape(-1, 2)
         limit, link = self.words.T
         limit[:], link[:] = shapes.leaf_number, distance << self.child_shift
+        del distance  # as large as the nodes
         missing_left = ~forest.missing_right[cuts]
         limit[cuts] = _limits(splits.thresholds(cuts), self.format) + missing_left
         link[cuts] |= (1 + way) << 1 | missing_left

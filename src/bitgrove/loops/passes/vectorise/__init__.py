@@ -4,7 +4,7 @@ from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
 from bitgrove.loops.alias import Aliases
 from bitgrove.loops.driver import Context
-from bitgrove.loops.ops import Op
+from bitgrove.loops.ops import C_MATHS, Op
 from bitgrove.loops.passes.vectorise.cost import require_gain
 from bitgrove.loops.passes.vectorise.plan import StaysScalarError, VectorPlan
 from bitgrove.loops.passes.vectorise.reductions import combine_lanes, is_ambiguous, spread
@@ -74,7 +74,9 @@ class _Vectoriser(Rewriter):
         if trips is not None and trips % (plan.lanes * plan.parts) == 0:
             return
         rest = split, loop.stop, ir.Const(split.type, plan.lanes)
-        if plan.narrowest_access >= self.machine.masked_lane:
+        if _calls_c(loop):  # a call is made for every lane, masked or not
+            self.emit(_scalar_rest(loop, split))
+        elif plan.narrowest_access >= self.machine.masked_lane:
             self.vector_loop(plan, rest, masked=True)
         elif self.may_repeat(loop):
             self.overlapping_tail(plan, rest)
@@ -154,6 +156,10 @@ class _Vectoriser(Rewriter):
         read = {touch.place.area for touch in touches if not touch.writes}
         written = {touch.place.area for touch in touches if touch.writes}
         return not any(a.may_overlap(b) for a in read for b in written)
+
+
+def _calls_c(loop: ir.For) -> bool:
+    return any(isinstance(node, ir.Compute) and node.op in C_MATHS for node in loop.body.walk())
 
 
 def _like(values: tuple[ir.Value, ...]) -> tuple[ir.Value, ...]:

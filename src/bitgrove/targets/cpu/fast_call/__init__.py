@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
+from bitgrove.lazy import collection_paused
 from bitgrove.runtime.fast_call import MOST_WAYS, Image, LinkedCall, builtin_code
 from bitgrove.runtime.structs import MANY_ROWS, OBJECT_TYPE
 from bitgrove.runtime.toolchain import LOCK, Module
@@ -62,6 +63,7 @@ class BuiltinCall:
         return image
 
 
+@collection_paused()
 def _generate() -> Module:
     from bitgrove.targets.cpu.fast_call.builtin import builtin_module
 
