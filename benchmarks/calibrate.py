@@ -9,6 +9,7 @@ import argparse
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -23,6 +24,7 @@ from bitgrove.targets.cpu import cpus
 from bitgrove.targets.cpu.target import CpuTarget
 from bitgrove.traversal.planner import Plan
 from bitgrove.traversal.prices import ESTIMATES
+from bitgrove.traversal.sliced.strategy import Slicing
 
 MODELS = [*workloads.CALIBRATION, "xgb-d3", "xgb-d8", "lgb-63", "cat-d9", "rf-d12"]
 SIZES = (1, 4, 16, 32, 64, 256, 2048)
@@ -71,6 +73,28 @@ def samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
             yield estimated_cycles(plan, rows), seconds * CYCLES_A_SECOND
 
 
+def leaf_samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
+    """No option forces where leaves are looked up, so this times the same plan in both ways."""
+    options = bg.Options(cpu=cpu, strategy="sliced", block_rows=512)
+    forest = bg.compile(workload.model).trained.forest
+    (plan,) = CpuTarget(options).planner(forest, F32).plans
+    if plan.strategy.name != "sliced":
+        return
+    most = max(16, 1 << int(plan.strategy.slicing.trees.planes.max()))
+    if most > 256 or not plan.strategy.slicing.permutes(most):
+        return
+    calls, cycles = {}, {}
+    for size in (0, most):
+        with patch.object(Slicing, "register_leaves", size):
+            predict = bg.compile(workload.model, threads=1, options=options).predict_raw
+            calls[size] = over_batches(predict, workload.rows[:20_000], SIZES[-1])
+            calls[size]()
+            (plan,) = CpuTarget(options).planner(forest, F32).plans
+            cycles[size] = estimated_cycles(plan, SIZES[-1])
+    for size, seconds in race(calls, turns=9, turn_seconds=0.005).items():
+        yield from [(cycles[size], seconds * CYCLES_A_SECOND)] * len(SIZES)
+
+
 def fit(measured: list[Sample]) -> tuple[dict[str, float], np.ndarray]:
     """The prices, and each sample's predicted time over its real one."""
     shares = np.array([estimated / cycles for estimated, cycles in measured])
@@ -102,7 +126,11 @@ def main() -> None:
     parser.add_argument("cpus", nargs="*", default=runnable_cpus())
     path = Path(cpus.__file__).with_name("prices.json")
     for cpu in parser.parse_args().cpus:
-        measured = [each for name in MODELS for each in samples(workloads.load(name), cpu)]
+        measured = [
+            each
+            for workload in map(workloads.load, MODELS)
+            for each in (*samples(workload, cpu), *leaf_samples(workload, cpu))
+        ]
         prices, ratios = fit(measured)
         level = cpus.find_cpu(cpu).machine.name
         path.write_text(json.dumps(json.loads(path.read_text()) | {level: prices}, indent=1) + "\n")

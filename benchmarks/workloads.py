@@ -147,6 +147,8 @@ CALIBRATION: dict[str, Recipe] = {
         {"objective": "multi:softprob", "num_class": 4, "max_depth": 7},
     ),
     "lgb-15-sets": ("lightgbm", flights, 200, {"num_leaves": 15, "codes": 5}),
+    "cat-d7": ("catboost", Synthetic(10_000, 15), 600, {"depth": 7}),
+    "cat-d5": ("catboost", Synthetic(10_000, 20), 800, {"depth": 5}),
     "lgb-200": ("lightgbm", Synthetic(30_000, 50), 300, {"num_leaves": 200}),
     "rf-full": ("sklearn", Synthetic(20_000, 12), 40, {"max_features": 0.3}),
 }

@@ -16,6 +16,7 @@ ESTIMATES: Mapping[str, float] = {
     "sparse set": 1,
     "nibble column": 200,
     "nibble select": 2,
+    "sliced test": 0.5,
     "sliced tree": 40,
     "sliced node": 1.2,
     "sliced node of any shape": 3,
@@ -24,6 +25,7 @@ ESTIMATES: Mapping[str, float] = {
     "bitmap miss": 2,
     "leaf shuffle": 0.8,
     "leaf load": 0.7,
+    "leaf line": 2,
     # Lanes
     "lane key": 5,
     "lane bin": 5,

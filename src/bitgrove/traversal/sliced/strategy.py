@@ -4,6 +4,7 @@ import numpy as np
 
 from bitgrove.lazy import cached_property
 from bitgrove.loops import ir
+from bitgrove.loops.machine import CACHE_LINE
 from bitgrove.loops.types import U8
 from bitgrove.options import MIN_BLOCK_ROWS
 from bitgrove.traversal.parameters import Tables
@@ -58,10 +59,10 @@ class Slicing:
     @cached_property
     def register_leaves(self) -> int:
         """The size of table that makes looking up all trees' leaves cheapest."""
-        sizes = [n for n in (16, 32, 64, 128, 256) if self._permutes(n)]
+        sizes = [n for n in (16, 32, 64, 128, 256) if self.permutes(n)]
         return min([0, *sizes], key=lambda size: self.analysis.price(self.leaf_steps(size)))
 
-    def _permutes(self, entries: int) -> int:
+    def permutes(self, entries: int) -> int:
         """For each vector of values; 0 if the table is too large."""
         machine, lookup = self.machine, self.lookup(MAX_BLOCK_ROWS, entries)
         if machine.narrowest_permute:
@@ -76,7 +77,7 @@ class Slicing:
         zips = (lookup.value.size // lookup.plane).bit_length() - 1
         vectors = small * width * lookup.value.size / lookup.lanes
         return {
-            "leaf shuffle": vectors * (1.5 * self._permutes(size) + zips) if size else 0,
+            "leaf shuffle": vectors * (1.5 * self.permutes(size) + zips) if size else 0,
             "leaf load": (len(self.trees.planes) - small) * width,
         }
 
@@ -103,6 +104,7 @@ class Slicing:
         words = max(1, rows / 8 / machine.vector_bytes)
         fetches = nodes * (1 + 2 * is_direct) + n_bitmaps
         per_block = {
+            "sliced test": nodes + n_bitmaps,
             "sliced tree": len(sizes) * words,
             "sliced node": (nodes - any_shape) * words,
             "sliced node of any shape": any_shape * words,
@@ -172,6 +174,9 @@ class Sliced(Strategy):
 
     def steps(self, block_rows: int) -> tuple[Steps, Steps]:
         per_block, per_row = self.slicing.steps(block_rows)
+        forest, size = self.analysis.forest, self.analysis.score_type.size
+        lines = np.minimum((size << self.slicing.trees.planes) / CACHE_LINE, block_rows)
+        per_block["leaf line"] = float(lines.sum()) * forest.leaf_width
         return per_block, per_row | self.slicing.leaf_steps(self.slicing.register_leaves)
 
     def vector_rows(self, block_rows: int) -> int:
