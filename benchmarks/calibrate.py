@@ -74,7 +74,10 @@ def samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
 
 
 def leaf_samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
-    """No option forces where leaves are looked up, so this times the same plan in both ways."""
+    """No option forces where leaves are looked up, so this times the same plan in both ways.
+
+    Each time weighs as much as all the sizes of another plan.
+    """
     options = bg.Options(cpu=cpu, strategy="sliced", block_rows=512)
     forest = bg.compile(workload.model).trained.forest
     (plan,) = CpuTarget(options).planner(forest, F32).plans

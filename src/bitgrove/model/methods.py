@@ -29,9 +29,8 @@ from bitgrove.runtime.toolchain import LOCK
 from bitgrove.targets.target import FastCall, Offer, Target
 
 _MOST_KERNELS = 64  # columns of requests can mix their types in endless ways
-_REQUEST_ROWS = (
-    256  # a first call of more may well be the only one, and so is not worth a fast call
-)
+# A first call of more rows may well be the only one, so it is not worth making a fast call.
+_REQUEST_ROWS = 256
 
 
 class ModelContext:

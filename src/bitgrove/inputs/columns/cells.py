@@ -15,9 +15,9 @@ _MOST_ARRAY_ROWS = 128
 
 class Cells(NamedTuple):
     names: Sequence[Any] | None
-    layout: Hashable  # equal for frames with the same names and types, in the same places
+    layout: Hashable  # equal for tables with the same names and types, in the same places
     columns: list[list[Any] | None]  # None for a column of any other type than numbers or text
-    positions: Callable[[], Iterable[int]]  # of those in the frame
+    positions: Callable[[], Iterable[int]]  # of those in the table
 
 
 def cells_of(X: Any, has_coders: bool) -> Cells | None:
