@@ -1,14 +1,15 @@
-"""Measures what each kind of step costs on each level of CPU that this machine can run.
+"""Measures what each kind of step costs on each kind of machine that this one can stand for.
 
-Every plan of every model is timed at several sizes of batch. The prices are those that best
-explain the times without straying far from their estimates. Both errors are logarithms of
-ratios, so no step is ever free.
+The plans of each model race at several sizes of batch. The prices are those that best explain
+the ratios within each race, since a shared machine changes its speed between races, without
+straying far from their estimates. All errors are logarithms, so no step is ever free.
 """
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -27,13 +28,39 @@ from bitgrove.traversal.prices import ESTIMATES
 from bitgrove.traversal.sliced.strategy import Slicing
 
 MODELS = [*workloads.CALIBRATION, "xgb-d3", "xgb-d8", "lgb-63", "cat-d9", "rf-d12"]
-SIZES = (1, 4, 16, 32, 64, 256, 2048)
+SIZES = (1, 4, 16, 32, 64, 128, 256, 2048)
 CYCLES_A_SECOND = 3e9  # a nominal clock: only the ratios of prices choose a plan
 CALL_CYCLES = 1000
 HOPELESS = 5  # a plan that is estimated to be this much slower than the best is not timed
-PULL = 0.3  # of each price towards its estimate, against the error of one time
+# Against the error of one ratio: that of a price from its estimate, and of a race's overall time.
+PULL, ANCHOR = 0.2, 0.15
 
-Sample = tuple[np.ndarray, float]  # the cycles that each kind of step is estimated at, and taken
+
+class Race(NamedTuple):
+    estimated: np.ndarray  # cycles, by plan and kind of step
+    taken: np.ndarray  # cycles, by plan
+
+    def predicted(self, factors: np.ndarray) -> np.ndarray:
+        return self.estimated @ factors + CALL_CYCLES
+
+    def errors(self, factors: np.ndarray) -> np.ndarray:
+        """A plan counts for less, the further it is from winning."""
+        errors, weights = (
+            np.log(self.predicted(factors) / self.taken),
+            self.taken.min() / self.taken,
+        )
+        common = np.average(errors, weights=weights)
+        return np.append((errors - common) * np.sqrt(weights), ANCHOR * common)
+
+    def regret(self, factors: np.ndarray) -> float:
+        """The time of the plan that would be chosen, over the best."""
+        return self.taken[self.predicted(factors).argmin()] / self.taken.min()
+
+
+def run_race(entrants: list[tuple[np.ndarray, Callable[[], object]]]) -> Race:
+    estimated, calls = zip(*entrants, strict=True)
+    seconds = race(dict(enumerate(calls)), turns=9, turn_seconds=0.004)
+    return Race(np.array(estimated), np.array([*seconds.values()]) * CYCLES_A_SECOND)
 
 
 def estimated_cycles(plan: Plan, rows: int) -> np.ndarray:
@@ -58,25 +85,28 @@ def forced_plans(forest: Forest, cpu: str | None) -> Iterator[tuple[bg.Options, 
         yield options, plans(options)[0]
 
 
-def samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
-    plans = list(forced_plans(bg.compile(workload.model).trained.forest, cpu))
-    least = {rows: min(estimated_cycles(plan, rows).sum() for _, plan in plans) for rows in SIZES}
-    for options, plan in plans:
-        predict = bg.compile(workload.model, threads=1, options=options).predict_raw
-        calls = {
-            rows: over_batches(predict, workload.rows[:20_000], rows)
-            for rows in SIZES
-            if estimated_cycles(plan, rows).sum() < HOPELESS * least[rows]
-            or (options.strategy, rows) == ("walk", 256)
-        }
-        for rows, seconds in race(calls, turns=5, turn_seconds=0.005).items():
-            yield estimated_cycles(plan, rows), seconds * CYCLES_A_SECOND
+def plan_races(workload: workloads.Workload, cpu: str) -> Iterator[Race]:
+    model = bg.compile(workload.model)
+    plans = [
+        (plan, bg.compile(model, threads=1, options=options).predict_raw)
+        for options, plan in forced_plans(model.trained.forest, cpu)
+    ]
+    for rows in SIZES:
+        least = min(estimated_cycles(plan, rows).sum() for plan, _ in plans)
+        yield run_race(
+            [
+                (cycles, over_batches(predict, workload.rows[:20_000], rows))
+                for plan, predict in plans
+                if (cycles := estimated_cycles(plan, rows)).sum() < HOPELESS * least
+                or (plan.strategy.name, rows) == ("walk", 256)
+            ]
+        )
 
 
-def leaf_samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
+def leaf_races(workload: workloads.Workload, cpu: str) -> Iterator[Race]:
     """No option forces where leaves are looked up, so this times the same plan in both ways.
 
-    Each time weighs as much as all the sizes of another plan.
+    The choice holds at every size, so the race counts once for each.
     """
     options = bg.Options(cpu=cpu, strategy="sliced", block_rows=512)
     forest = bg.compile(workload.model).trained.forest
@@ -86,41 +116,33 @@ def leaf_samples(workload: workloads.Workload, cpu: str) -> Iterator[Sample]:
     most = max(16, 1 << int(plan.strategy.slicing.trees.planes.max()))
     if most > 256 or not plan.strategy.slicing.permutes(most):
         return
-    calls, cycles = {}, {}
+    entrants = []
     for size in (0, most):
         with patch.object(Slicing, "register_leaves", size):
             predict = bg.compile(workload.model, threads=1, options=options).predict_raw
-            calls[size] = over_batches(predict, workload.rows[:20_000], SIZES[-1])
-            calls[size]()
+            call = over_batches(predict, workload.rows[:20_000], SIZES[-1])
+            call()
             (plan,) = CpuTarget(options).planner(forest, F32).plans
-            cycles[size] = estimated_cycles(plan, SIZES[-1])
-    for size, seconds in race(calls, turns=9, turn_seconds=0.005).items():
-        yield from [(cycles[size], seconds * CYCLES_A_SECOND)] * len(SIZES)
+            entrants.append((estimated_cycles(plan, SIZES[-1]), call))
+    yield from [run_race(entrants)] * len(SIZES)
 
 
-def fit(measured: list[Sample]) -> tuple[dict[str, float], np.ndarray]:
-    """The prices, and each sample's predicted time over its real one."""
-    shares = np.array([estimated / cycles for estimated, cycles in measured])
-    call = np.array([CALL_CYCLES / cycles for _, cycles in measured])
+def fit(races: list[Race]) -> np.ndarray:
+    """Each price over its estimate."""
 
     def errors(logs: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.log(shares @ np.exp(logs) + call), PULL * logs])
+        return np.concatenate([*(each.errors(np.exp(logs)) for each in races), PULL * logs])
 
-    factors = np.exp(least_squares(errors, np.zeros(len(ESTIMATES))).x)
-    prices = factors * list(ESTIMATES.values())
-    return dict(zip(ESTIMATES, prices.round(3).tolist(), strict=True)), shares @ factors + call
+    return np.exp(least_squares(errors, np.zeros(len(ESTIMATES))).x)
 
 
 def runnable_cpus() -> list[str]:
-    """One name for each level."""
-    host, names = (
-        cpus.host_cpu().level,
-        {level: name for name, level in reversed(cpus.LEVELS.items())},
-    )
+    """One name for each level. The host's own goes by its own name."""
+    host, names = cpus.host_cpu(), {level: name for name, level in reversed(cpus.LEVELS.items())}
     return [
-        name
+        host.name if level is host.level else name
         for level, name in names.items()
-        if level.architecture == host.architecture and level.features <= host.features
+        if level.architecture == host.level.architecture and level.features <= host.level.features
     ]
 
 
@@ -129,16 +151,17 @@ def main() -> None:
     parser.add_argument("cpus", nargs="*", default=runnable_cpus())
     path = Path(cpus.__file__).with_name("prices.json")
     for cpu in parser.parse_args().cpus:
-        measured = [
+        races = [
             each
             for workload in map(workloads.load, MODELS)
-            for each in (*samples(workload, cpu), *leaf_samples(workload, cpu))
+            for each in (*plan_races(workload, cpu), *leaf_races(workload, cpu))
         ]
-        prices, ratios = fit(measured)
-        level = cpus.find_cpu(cpu).machine.name
-        path.write_text(json.dumps(json.loads(path.read_text()) | {level: prices}, indent=1) + "\n")
-        low, high = np.percentile(ratios, [10, 90])
-        print(f"{level}: of {len(ratios)} estimates, 80% are {low:.2f} to {high:.2f} of the time")
+        factors, machine = fit(races), cpus.find_cpu(cpu).machine.name
+        prices = (factors * list(ESTIMATES.values())).round(3).tolist()
+        measured = {machine: dict(zip(ESTIMATES, prices, strict=True))}
+        path.write_text(json.dumps(json.loads(path.read_text()) | measured, indent=1) + "\n")
+        near = sum(each.regret(factors) <= 1.1 for each in races)
+        print(f"{machine}: the choice is within 10% of the best in {near} of {len(races)} races")
 
 
 if __name__ == "__main__":

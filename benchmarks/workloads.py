@@ -151,6 +151,7 @@ CALIBRATION: dict[str, Recipe] = {
     "cat-d5": ("catboost", Synthetic(10_000, 20), 800, {"depth": 5}),
     "lgb-200": ("lightgbm", Synthetic(30_000, 50), 300, {"num_leaves": 200}),
     "rf-full": ("sklearn", Synthetic(20_000, 12), 40, {"max_features": 0.3}),
+    "rf-many": ("sklearn", Synthetic(15_000, 35), 250, {"max_features": 0.15}),
 }
 RECIPES = HEADLINE | OTHER_SHAPES | CALIBRATION
 

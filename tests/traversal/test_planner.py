@@ -3,6 +3,7 @@ import pytest
 
 from bitgrove.loops import ir
 from bitgrove.loops.ops import Op
+from bitgrove.loops.printer import call_order
 from bitgrove.loops.types import F32
 from bitgrove.options import Options
 from bitgrove.targets.cpu.target import CpuTarget
@@ -33,6 +34,24 @@ BOOSTED = {"shape": "complete", "depth": 6, "trees": 100, "features": 20, "thres
 )
 def test_the_strategy_suits_the_forest_and_the_batch(shape, rows, strategy):
     assert planner_for(forest_of(**shape)).plan(rows).strategy.name == strategy
+
+
+@pytest.mark.parametrize(
+    ("cpu", "strategy", "caches", "ways"),
+    [
+        ("sapphirerapids", "lanes", 2, {"gathers"}),
+        ("sapphirerapids", "lanes", 0, {"prefetches"}),
+        ("sapphirerapids", "walk", 2, {"gathers"}),
+        ("sapphirerapids", "walk", 0, {"gathers", "prefetches"}),
+        ("znver5", "walk", 2, {"prefetches"}),
+    ],
+)
+def test_nodes_are_gathered_where_they_may_be_cached(monkeypatch, cpu, strategy, caches, ways):
+    monkeypatch.setattr("bitgrove.traversal.strategy._GATHERED_CACHES", caches)
+    planner = planner_of(forest_of(leaves=600, trees=4), cpu=cpu, strategy=strategy)
+    descents = [f for f in call_order(planner.plan(1).traversal.function) if f.name == "descend"]
+    prefetches = {any(isinstance(x, ir.Prefetch) for x in f.body.walk()) for f in descents}
+    assert {"prefetches" if each else "gathers" for each in prefetches} == ways
 
 
 def test_threads_are_only_used_for_enough_work():

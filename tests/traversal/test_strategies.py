@@ -59,6 +59,14 @@ def test_random_forests_batches_and_schedules(seed):
     assert_same_bits(native_scores(forest, X, 1, range(first, stop), margins, **options), expected)
 
 
+@pytest.mark.parametrize("strategy", ["walk", "hybrid"])
+def test_far_nodes_are_gathered_for_a_full_block_and_loaded_for_a_short_one(monkeypatch, strategy):
+    monkeypatch.setattr("bitgrove.traversal.strategy._GATHERED_CACHES", 0)
+    forest, X = case("deep and dense", 512 + 20)
+    got = native_scores(forest, X, strategy=strategy, gathers=True, block_rows=512)
+    assert_same_bits(got, raw_scores(forest, X))
+
+
 @pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])
 def test_a_chain_of_3000_nodes(strategy):
     rng = np.random.default_rng(0)

@@ -18,6 +18,7 @@ ESTIMATES: Mapping[str, float] = {
     "nibble select": 2,
     "sliced test": 0.5,
     "sliced tree": 40,
+    "masked tree": 20,
     "sliced node": 1.2,
     "sliced node of any shape": 3,
     "scalar bitmap": 0.3,

@@ -20,6 +20,7 @@ from bitgrove.traversal.walk.nodes import LinkedNodes
 
 # What one thread's block may take. Blocks shrink until they fit.
 BLOCK_BYTES = 12 << 20
+_GATHERED_CACHES = 2  # the most nodes that are near enough to gather, in sizes of the L2 cache
 
 
 class ForestAnalysis:
@@ -57,6 +58,12 @@ class ForestAnalysis:
     def misses(self, bytes: float) -> float:
         """How many times this much memory must be halved to fit the L2 cache."""
         return float(np.log2(max(1, bytes / self.machine.l2_bytes)))
+
+    @property
+    def gathers_cold_nodes(self) -> bool:
+        """A gather waits for its slowest lane, so nodes that are far do better with prefetches."""
+        machine = self.machine
+        return machine.gathers and self.linked.words.nbytes <= _GATHERED_CACHES * machine.l2_bytes
 
     @cached_property
     def path_nodes(self) -> float:

@@ -94,6 +94,10 @@ _NAMES = {
 }
 LEVELS = {name: level for level, names in _NAMES.items() for name in names.split()}
 
+# Gathers are slow on AMD's CPUs, and on Intel's earlier ones since their fix for Downfall.
+_RECENT_XEONS = "sapphirerapids", "emeraldrapids", "graniterapids"
+_XEON = replace(AVX512_VBMI.machine, name="avx512-xeon", gathers=True, l2_bytes=2 << 20)
+
 
 @dataclass(frozen=True)
 class Cpu:
@@ -124,7 +128,7 @@ def host_cpu() -> Cpu:
     for candidate in _NAMES:
         if candidate.architecture == architecture and candidate.features <= host.features:
             level = candidate
-    return Cpu(host.name, host.triple, level, _priced(level.machine))
+    return Cpu(host.name, host.triple, level, _machine(host.name, level))
 
 
 def find_cpu(name: str | None = None, triple: str | None = None) -> Cpu:
@@ -142,12 +146,16 @@ def find_cpu(name: str | None = None, triple: str | None = None) -> Cpu:
     triple = triple or f"{level.architecture}-{host.triple.partition('-')[2]}"
     if _architecture(triple) != level.architecture:
         raise OptionError(f"{name} is an {level.architecture} CPU, which does not match {triple}")
-    return Cpu(name, triple, level, _priced(level.machine))
+    return Cpu(name, triple, level, _machine(name, level))
+
+
+def _machine(name: str, level: Level) -> Machine:
+    return _priced(_XEON if name in _RECENT_XEONS and level is AVX512_VBMI else level.machine)
 
 
 @cache
 def _priced(machine: Machine) -> Machine:
-    """With the prices that `benchmarks/calibrate.py` measured, if it has run on this level."""
+    """With the prices that `benchmarks/calibrate.py` measured, if it has run on such a machine."""
     measured = json.loads((files(__package__) / "prices.json").read_bytes())
     return replace(machine, prices=measured.get(machine.name, {}))
 

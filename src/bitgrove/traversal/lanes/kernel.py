@@ -46,6 +46,7 @@ class LanesSchedule:
     top: TopFormat
     bins: int  # the size of a row's table of bins
     walks: bool  # whether any tree goes on below its top
+    gathers: bool  # in that walk
     outputs: Outputs
 
 
@@ -124,7 +125,7 @@ class _Lanes:
             exits = tables.array("exits", U32).view(tree << self.top.depth)
             at[tree - first] = exits[self._exit(row, tree)]
         tables.call(
-            descend(self.schedule.format, one_row=True, gathers=self.schedule.machine.gathers),
+            descend(self.schedule.format, one_row=True, gathers=self.schedule.gathers),
             at=at,
             count=work.stop_tree - first,
             leaves=leaves.view(first),

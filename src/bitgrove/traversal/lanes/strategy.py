@@ -109,6 +109,7 @@ class Lanes(Strategy):
             format,
             _table_size(tops),
             tops.walks,
+            tops.walks and analysis.gathers_cold_nodes,
             self.outputs,
         )
         crossed = (

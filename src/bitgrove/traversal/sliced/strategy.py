@@ -103,9 +103,11 @@ class Slicing:
         nodes, any_shape = int(sizes.sum()), int(sizes[trees.form == Form.ANY_SHAPE].sum())
         words = max(1, rows / 8 / machine.vector_bytes)
         fetches = nodes * (1 + 2 * is_direct) + n_bitmaps
+        # Planes that are masks become leaf numbers without being transposed.
+        is_mask = Bitmaps(machine, rows, self.lookup(rows, 0)).is_mask
         per_block = {
             "sliced test": nodes + n_bitmaps,
-            "sliced tree": len(sizes) * words,
+            "masked tree" if is_mask else "sliced tree": len(sizes) * words,
             "sliced node": (nodes - any_shape) * words,
             "sliced node of any shape": any_shape * words,
             # LLVM moves a tile of bitmaps that are narrower than any vector into scalar registers.

@@ -43,7 +43,7 @@ class WalkSchedule:
     layout: Layout
     format: NodeFormat
     top: PaddedTop | Numbering
-    gathers: bool
+    gathers_from: int | None  # the fewest rows of a block for which nodes are gathered, if any
 
 
 def top_tables(shapes: Shapes, nodes: LinkedNodes, depth: int) -> Tables:
@@ -82,9 +82,21 @@ def _add_trees(work: Work, schedule: WalkSchedule) -> None:
             exits = work.tables.array("exits", U32).view(tree * TOP_EXITS)
             with b.loop(0, rows, name="row", parallel=True) as row:
                 at[row] = exits[exit_numbers.view(tree * block_rows + first)[row]]
-        bottom = descend(schedule.format, one_row=False, gathers=schedule.gathers)
-        work.tables.call(bottom, at=at, count=rows, leaves=leaves, keys=batch_keys)
+        _descend(work, schedule, at=at, count=rows, leaves=leaves, keys=batch_keys)
         _add_leaves(walker, tree, first, rows, leaves)
+
+
+def _descend(work: Work, schedule: WalkSchedule, **arguments: Array | Expr) -> None:
+    def call(gathers: bool) -> None:
+        work.tables.call(descend(schedule.format, one_row=False, gathers=gathers), **arguments)
+
+    if not schedule.gathers_from:
+        call(gathers=schedule.gathers_from == 0)
+        return
+    with work.b.when(work.rows >= schedule.gathers_from):
+        call(gathers=True)
+    with work.b.otherwise():
+        call(gathers=False)
 
 
 def _batch_size(work: Work, first: Expr) -> Expr:

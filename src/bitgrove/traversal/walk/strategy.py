@@ -7,6 +7,7 @@ from bitgrove.loops import ir
 from bitgrove.loops.types import U32
 from bitgrove.traversal.parameters import Tables, table
 from bitgrove.traversal.prices import Steps
+from bitgrove.traversal.sliced.schedule import Numbering
 from bitgrove.traversal.sliced.strategy import Slicing
 from bitgrove.traversal.strategy import ForestAnalysis, Strategy, rows_that_fit
 from bitgrove.traversal.walk.descent import blind_steps
@@ -21,6 +22,7 @@ from bitgrove.traversal.walk.kernel import (
 _SCALAR_TOP = PaddedTop(4, in_lanes=False)
 _LEAST_PERMUTED_LEVELS = 3  # fewer are as quick by selects
 _SLICED_ROWS = 512
+_WARMING_SHARE = 8  # with this part of a block, most of the nodes that a row meets are in the cache
 
 
 class _Descending(Strategy):
@@ -34,6 +36,12 @@ class _Descending(Strategy):
         """A tree is worth fetching into the cache for about as many rows as it has leaves."""
         leaves = int(self.analysis.shapes.leaves.max(initial=1))
         return [rows_that_fit(self.row_bytes(), max(_SLICED_ROWS, 1 << leaves.bit_length()))]
+
+    def _schedule(self, block_rows: int, top: PaddedTop | Numbering) -> WalkSchedule:
+        analysis, gathers_from = self.analysis, None
+        if analysis.machine.gathers:
+            gathers_from = 0 if analysis.gathers_cold_nodes else block_rows // _WARMING_SHARE
+        return WalkSchedule(analysis.layout(block_rows), analysis.linked.format, top, gathers_from)
 
     def _walking(self, nodes: float) -> tuple[Steps, Steps]:
         """A block is in one tree at a time, and each level of it waits for its first node."""
@@ -80,10 +88,9 @@ class Walk(_Descending):
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
         analysis, linked, top = self.analysis, self.analysis.linked, self.top
-        layout, gathers = analysis.layout(block_rows), analysis.machine.gathers
         tables = {**linked.tables, **top_tables(analysis.shapes, linked, top.levels)}
         line = f"{top.levels} padded levels{' in registers' * top.in_lanes}, then links"
-        return walk_function(WalkSchedule(layout, linked.format, top, gathers)), tables, line
+        return walk_function(self._schedule(block_rows, top)), tables, line
 
 
 class Hybrid(_Descending):
@@ -109,21 +116,11 @@ class Hybrid(_Descending):
         return per_block | top_per_block, per_row | top_per_row | further
 
     def build(self, block_rows: int) -> tuple[ir.Function, Tables, str]:
-        layout, linked, trees = (
-            self.analysis.layout(block_rows),
-            self.analysis.linked,
-            self.slicing.trees,
-        )
+        linked, trees = self.analysis.linked, self.slicing.trees
         top = self.slicing.numbering(min(block_rows, _SLICED_ROWS))
         exits = trees.exits(np.full(len(trees.size), TOP_EXITS))
         one_by_one = trees.node_tables(top, batch=np.arange(len(trees.size)))
         tables = {**linked.tables, **one_by_one, "exits": table(exits, U32)}
         tables["blind_steps"] = blind_steps(self.analysis.shapes, exits)
-        function = walk_function(
-            WalkSchedule(layout, linked.format, top, self.analysis.machine.gathers)
-        )
-        return (
-            function,
-            tables,
-            f"tops of up to {TOP_EXITS - 1} nodes sliced; {self.slicing.describe(top)}",
-        )
+        line = f"tops of up to {TOP_EXITS - 1} nodes sliced; {self.slicing.describe(top)}"
+        return walk_function(self._schedule(block_rows, top)), tables, line
