@@ -15,6 +15,8 @@ from bitgrove.loops.types import I32, I64, U64
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads runs of keys evenly
 _FIRST_BITS = 8  # of the number of slots in a hash table
 _EMPTY = -1
+# Stores at random miss the cache one after another, unless their lines are fetched so far ahead.
+_ROWS_AHEAD = 48
 
 
 def factorize(one: OneList) -> None:
@@ -123,6 +125,8 @@ def _counting_sort(one: OneList, out: Array, complaint: str) -> None:
     with b.loop(0, groups, name="group", parallel=True) as group:
         ends[group] = memory.offset(inner, group).to(I32)
     with b.loop(0, one.count, name="row") as row, memory.scope():
+        coming = _group_of(one, (row + _ROWS_AHEAD).min(one.count - 1), groups)
+        out.prefetch(ends[coming], far=True)
         group = _group_of(one, row, groups)
         at = ends[group]
         b.check(at.to(I64) < one.count, complaint)
@@ -156,13 +160,21 @@ def _filled(b: Builder, size: Expr, value: int) -> Array:
 def lower_scatter(values: Values, nodes: Sequence[lists.Scatter], rows: Run) -> None:
     memory = values.memory
     axes, table = nodes[0].operand.axes, nodes[0].axes[0]
-    sources: list[g.Node] = [nodes[0].operands[1], *(node.operand for node in nodes)]
+    members = nodes[0].operands[1]
+    sources: list[g.Node] = [members, *(node.operand for node in nodes)]
+
+    def in_row(row: Expr, point: Point) -> Point:
+        return {**point, table: Cursor(row.to(I64), *memory.bounds(table, {}))}
 
     def put(point: Point) -> None:
+        if isinstance(members, lists.Members):
+            ahead = memory.position(members.axes, point) + _ROWS_AHEAD
+            coming = memory.view(members, ahead.min(memory.extent(table) - 1))[0]
+            for node in nodes:
+                memory.prefetch(node, in_row(coming, point))
         row, *found = values.many(sources, point)
-        target = {**point, table: Cursor(row.to(I64), *memory.bounds(table, {}))}
         for node, value in zip(nodes, found, strict=True):
-            memory.store(node, target, value)
+            memory.store(node, in_row(row, point), value)
 
     if len(axes) > 2:  # a flat loop would lose the position on the inner axes
         values.nests.each_list(axes, {}, put, rows)

@@ -191,6 +191,9 @@ class Memory:
         array = self.homes[node].array
         array[self._address(node, point)] = value.to(array.type)
 
+    def prefetch(self, node: g.Node, point: Point) -> None:
+        self.homes[node].array.prefetch(self._address(node, point), far=True)
+
     def _address(self, node: g.Node, point: Point) -> Expr:
         home = self.homes[node]
         if home.stride is None:
