@@ -45,10 +45,8 @@ class Race(NamedTuple):
 
     def errors(self, factors: np.ndarray) -> np.ndarray:
         """A plan counts for less, the further it is from winning."""
-        errors, weights = (
-            np.log(self.predicted(factors) / self.taken),
-            self.taken.min() / self.taken,
-        )
+        errors = np.log(self.predicted(factors) / self.taken)
+        weights = self.taken.min() / self.taken
         common = np.average(errors, weights=weights)
         return np.append((errors - common) * np.sqrt(weights), ANCHOR * common)
 

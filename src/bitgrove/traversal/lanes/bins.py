@@ -37,10 +37,9 @@ def bin_row(walker: Walker, row: Expr, bins: Array) -> None:
         bins[first] = (reduce(add, exceeded) - BIAS).to(I8)
     with b.loop(0, tables.scalar("n_fine_bins"), name="column") as column:
         coarse = bins[column].to(I64) + BIAS
-        fine = keys[column] > vector(limits, (n_bins + column * FAN + coarse) * FAN)
-        bins[column] = (coarse * FAN + fine.reinterpret(U16).to(I64).apply(Op.POPCOUNT) - BIAS).to(
-            I8
-        )
+        is_above = keys[column] > vector(limits, (n_bins + column * FAN + coarse) * FAN)
+        fine = is_above.reinterpret(U16).to(I64).apply(Op.POPCOUNT)
+        bins[column] = (coarse * FAN + fine - BIAS).to(I8)
 
 
 class Bins:
